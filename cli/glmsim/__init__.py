@@ -1,0 +1,3 @@
+"""Simulation studies of Bayesian GLMs."""
+
+__version__ = "0.1.0"

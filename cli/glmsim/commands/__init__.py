@@ -1,0 +1,45 @@
+"""The command line. Commands import what they need when they run, so that --help is instant."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from glmsim import __version__
+from glmsim.commands import study
+from glmsim.errors import GlmsimError
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of use, not of the alphabet
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly, as `| head` expects
+        except (GlmsimError, OSError) as error:
+            click.echo(f"Error: {error}", err=True)
+            sys.exit(getattr(error, "exit_status", 1))
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def main() -> None:
+    """Simulation studies of Bayesian GLMs: which likelihood and link can you trust?
+
+    \b
+    Example:
+      glmsim init
+      glmsim run demo.yaml -o studies/demo
+      glmsim report studies/demo
+    """
+    # Our matrices are small: more threads only spin, and change the last digits of a result.
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ[name] = "1"
+
+
+for command in (study.setup, study.plan, study.run, study.collect, study.replay):
+    main.add_command(command)

@@ -1,0 +1,16 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+
+import click
+
+PATH = click.Path(path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+COUNT = click.IntRange(min=1)
+ENGINE = click.Choice(["cmdstan", "fast"], case_sensitive=False)
+
+study = click.argument("folder", metavar="STUDY", type=PATH)
+replicates = click.option(
+    "--replicates", type=COUNT, help="Datasets a condition, in place of the config's."
+)
+engine = click.option("--engine", type=ENGINE, help="The sampler, in place of the config's.")

@@ -1,0 +1,109 @@
+"""The kinds of value that a config holds, each read from text."""
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, PlainSerializer, PlainValidator
+
+from glmsim.config.document import MisplacedError
+from glmsim.config.names import canonical, choose, family_name, link_name
+from glmsim.dataset import values
+from glmsim.errors import InputError
+from glmsim.model.formula import QUOTE_HINT, Formula, parse_formula
+
+Item = TypeVar("Item")
+
+
+def _text(raw: Any) -> str:
+    if isinstance(raw, list | dict) or raw is None:
+        raise InputError(f"one value is needed here, not {str(raw or 'an empty one')[:80]}")
+    return str(raw)
+
+
+def number(raw: Any) -> float:
+    try:
+        value = float(_text(raw).replace("\u2212", "-"))
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        hint = "; write 0.5 for a decimal, 1000 for a thousand, [1, 2] for a list"
+        raise InputError(f"{raw!r} is not a number{hint if ',' in str(raw) else ''}")
+    return value + 0.0  # -0.0 and 0.0 must hash alike
+
+
+def _whole(raw: Any) -> int:
+    if re.fullmatch(r"[+-]?\d{1,40}", _text(raw)):
+        return int(raw)
+    if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", _text(raw)):
+        raise InputError(f"{raw!r} could be a decimal or thousands; write digits only")
+    if not number(raw).is_integer():
+        raise InputError(f"{raw!r} is not a whole number")
+    return int(number(raw))
+
+
+def distribution(raw: Any, valid: Iterable[str]) -> tuple[str, float, float]:
+    """Read `name(first, second)`."""
+    found = re.fullmatch(r"([\w -]+?)\s*\(([^,]+),([^,]+)\)", _text(raw))
+    if not found:
+        raise InputError(f"{raw!r} should look like normal(0, 1); {QUOTE_HINT}")
+    name, first, second = (
+        choose("distribution", found[1], valid),
+        number(found[2]),
+        number(found[3]),
+    )
+    if "uniform" in name and not first < second:
+        raise InputError(f"{raw!r} needs its lower limit first")
+    if ("uniform" not in name and second <= 0) or (name in ("loguniform", "gamma") and first <= 0):
+        raise InputError(f"{raw!r} needs positive parameters")
+    return name, first, second
+
+
+def value(raw: Any) -> values.Value:
+    if re.search("[()]", _text(raw)):
+        return values.Drawn(*distribution(raw, values.DISTRIBUTIONS))
+    return number(raw)
+
+
+def _effect(raw: Any) -> str:
+    """A named effect, or a value in its one spelling."""
+    if re.fullmatch(r"[^\W\d]+", _text(raw)):
+        return choose("effect", raw, ("zero", "positive", "estimated"))
+    return "zero" if value(raw) == 0 else values.label(value(raw))
+
+
+def _distinct(items: list[Item]) -> list[Item]:
+    if not items:
+        raise InputError("the list is empty")
+    seen = set()
+    for index, item in enumerate(items):
+        key = getattr(item, "text", item)
+        if key in seen:
+            hint = "; write a decimal with a point" if key == "zero" else ""
+            raise MisplacedError((index,), f"{key!r} is listed twice{hint}")
+        seen.add(key)
+    return items
+
+
+def as_list(raw: Any) -> Any:
+    return raw if isinstance(raw, list) else [raw]
+
+
+def reader(read: Callable[[str], Any]) -> PlainValidator:
+    return PlainValidator(lambda raw: read(_text(raw)))
+
+
+def one_of(kind: str, valid: Iterable[str]) -> PlainValidator:
+    return reader(lambda text: choose(kind, text, valid))
+
+
+Levels = Annotated[list[Item], BeforeValidator(as_list), AfterValidator(_distinct)]
+Number = Annotated[float, BeforeValidator(number)]
+Whole = Annotated[int, BeforeValidator(_whole)]
+Label = Annotated[str, reader(canonical)]
+FamilyName = Annotated[str, reader(family_name)]
+LinkName = Annotated[str, reader(link_name)]
+Effect = Annotated[str, PlainValidator(_effect)]
+Value = Annotated[Any, PlainValidator(value), PlainSerializer(values.label)]
+FormulaText = Annotated[Formula, reader(parse_formula), PlainSerializer(lambda f: f.text)]

@@ -1,0 +1,169 @@
+"""The sections of a study config. docs/config.md is the reference."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, ConfigDict, Field, PlainValidator
+
+from glmsim.config.document import MisplacedError, Section
+from glmsim.config.fields import (
+    Effect,
+    FamilyName,
+    FormulaText,
+    Label,
+    Levels,
+    LinkName,
+    Number,
+    Value,
+    Whole,
+    as_list,
+    one_of,
+    value,
+)
+from glmsim.config.names import canonical, family_name, link_name
+from glmsim.config.priors import PriorSection
+from glmsim.dataset import values
+from glmsim.errors import InputError
+from glmsim.rows.schema import METRICS
+
+Rows = Annotated[Whole, Field(ge=5, le=1_000_000)]
+Positive = Annotated[Number, Field(gt=0)]
+
+
+def _phi_table(raw: Any, prefix: str = "") -> dict[str, values.Value]:
+    """One value, or one by family, or by family and link: keyed "", "beta" or "beta:logit"."""
+    if not isinstance(raw, dict) or ":" in prefix:
+        return {prefix: value(raw)}
+    table = {}
+    for key, inner in raw.items():
+        try:
+            table |= _phi_table(inner, f"{prefix}:{link_name(key)}" if prefix else family_name(key))
+        except InputError as error:
+            raise MisplacedError((key, *getattr(error, "place", ())), str(error)) from None
+    return table
+
+
+class Data(Section):
+    """Any further key names a true value, such as phi or z1_y, and crosses its levels."""
+
+    model_config = ConfigDict(extra="allow")
+
+    family: Levels[FamilyName] | None = None
+    link: Levels[LinkName] | None = None
+    shape: Levels[Label] | None = None
+    effect: Levels[Effect] | None = None
+    n: Levels[Rows] = [100]
+
+
+class Fit(Section):
+    family: Levels[FamilyName]
+    link: Levels[LinkName]
+    formula: Levels[FormulaText]
+    prior: Levels[Label] = ["flat"]
+
+
+class Sampler(Section):
+    engine: Annotated[str, one_of("engine", ("cmdstan", "fast"))] = "cmdstan"
+    chains: Annotated[Whole, Field(ge=1, le=64)] = 2
+    draws: Annotated[Whole, Field(ge=50, le=100_000)] = 2000
+    warmup: Annotated[Whole, Field(ge=0, le=100_000)] | None = None
+    adapt_delta: Annotated[Number, Field(gt=0, lt=1)] | None = None
+    max_treedepth: Annotated[Whole, Field(ge=1, le=20)] = 10
+    time_limit: Positive | None = None
+
+
+class Convergence(Section):
+    max_rhat: Annotated[Number, Field(gt=1)] = 1.01
+    min_ess: Annotated[Number, Field(ge=0)] = 400
+    max_divergences: Annotated[Whole, Field(ge=0)] = 9
+
+
+class Shape(Section):
+    location: Value = None
+    phi: Annotated[dict[str, Any], PlainValidator(_phi_table)] = {}
+    positive: Value = None
+
+
+class Selector(Section):
+    """Matches where every key that it gives has one of the listed levels."""
+
+    data_family: Levels[FamilyName] | None = None
+    data_link: Levels[LinkName] | None = None
+    shape: Levels[Label] | None = None
+    effect: Levels[Effect] | None = None
+    n: Levels[Rows] | None = None
+
+
+class Exclusion(Selector):
+    fit_family: Levels[FamilyName] | None = None
+    fit_link: Levels[LinkName] | None = None
+    formula: Levels[FormulaText] | None = None
+    prior: Levels[Label] | None = None
+
+
+def _data_prefix(raw: Any) -> Any:
+    """An override can only mean the data's family and link, so it may say just that."""
+    if not isinstance(raw, dict):
+        return raw
+    return {f"data_{k}" if canonical(k) in ("family", "link") else k: v for k, v in raw.items()}
+
+
+class Override(Section):
+    where: Annotated[Selector, BeforeValidator(_data_prefix)] = Selector()
+    set: dict[str, Value]
+
+
+class Variable(Section):
+    distribution: Annotated[str, one_of("distribution", ("normal", "bernoulli", "uniform"))] = (
+        "normal"
+    )
+    mean: Number = 0.0
+    sd: Positive = 1.0
+    p: Annotated[Number, Field(gt=0, lt=1)] = 0.5
+    lower: Number = 0.0
+    upper: Number = 1.0
+    parents: dict[str, Value] = {}
+
+
+class GraphSection(Section):
+    treatment: str = "x"
+    variables: Annotated[
+        dict[str, Annotated[Variable, BeforeValidator(lambda raw: raw or {})]],
+        Field(max_length=200),
+    ]
+
+
+class Truth(Section):
+    family: FamilyName
+    link: LinkName
+    location: Number
+    phi: Number
+    coefficients: dict[str, Number]
+
+
+class TableSection(Section):
+    file: str
+    formula: FormulaText
+    treatment: str
+    truths: Annotated[list[Truth], Field(min_length=1)]
+
+
+class Defaults(Section):
+    graph: GraphSection | None = None
+    shapes: dict[Label, Shape] = {}
+    overrides: Annotated[list[Override], BeforeValidator(as_list)] = []
+
+
+class Config(Defaults):
+    name: Annotated[str, Field(max_length=200)] = ""
+    seed: Annotated[Whole, Field(ge=0)] = 0
+    replicates: Annotated[Whole, Field(ge=1, le=10_000_000)] = 200
+    data: Data
+    fit: Fit
+    sampler: Sampler = Sampler()
+    convergence: Convergence = Convergence()
+    metrics: Annotated[
+        list[Annotated[str, one_of("metric", METRICS)]], BeforeValidator(as_list)
+    ] = []
+    exclude: Annotated[list[Exclusion], BeforeValidator(as_list)] = []
+    priors: dict[Label, PriorSection] = {}
+    table: TableSection | None = None

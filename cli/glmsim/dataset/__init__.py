@@ -1,0 +1,1 @@
+"""From a condition and a replicate to a dataset."""

@@ -1,0 +1,1 @@
+"""Engines turn a posterior into draws."""

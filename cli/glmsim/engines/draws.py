@@ -1,0 +1,63 @@
+"""What an engine is asked for, and what it returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from glmsim.metrics.diagnostics import Diagnostics, diagnose
+from glmsim.model.numerics import Array
+from glmsim.model.posterior import Posterior
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A setting left as None is the engine's to choose; any other is used as it stands."""
+
+    engine: str = "cmdstan"
+    chains: int = 2
+    draws: int = 2000
+    warmup: int | None = None
+    adapt_delta: float | None = None
+    max_treedepth: int = 10
+    time_limit: float | None = None  # CPU seconds for one run of CmdStan
+
+
+@dataclass(frozen=True)
+class Draws:
+    theta: Array  # chains × draws × dimension
+    engine: str
+    divergences: int
+    diagnostics: Diagnostics  # the worst over the coefficients that were watched
+    pareto_k: float | None = None
+
+    @classmethod
+    def judged(
+        cls,
+        posterior: Posterior,
+        watched: Sequence[int],
+        theta: Array,
+        engine: str,
+        divergences: int = 0,
+        pareto_k: float | None = None,
+    ) -> "Draws":
+        """`watched` indexes the coefficients, and after them phi."""
+        to_coefficients = posterior.basis.to_coefficients
+        chains = (
+            theta[..., :-1] @ to_coefficients[index]
+            if index < len(to_coefficients)
+            else theta[..., -1]
+            for index in watched
+        )
+        worst = Diagnostics.worst([diagnose(values) for values in chains])
+        return cls(theta, engine, divergences, worst, pareto_k)
+
+    @property
+    def mixed_well(self) -> bool:
+        """Whether another attempt is needless: the paper's limits, scaled to the run's length."""
+        count = self.theta.shape[0] * self.theta.shape[1]
+        found = self.diagnostics
+        return (
+            found.rhat < 1 + 0.01 * max(1, 4000 / count)
+            and found.ess_bulk > count / 10
+            and found.ess_tail > count / 10
+            and self.divergences < 10
+        )

@@ -1,0 +1,1 @@
+"""Measures of draws and of fitted distributions, as pure array code."""

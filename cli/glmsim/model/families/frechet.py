@@ -1,0 +1,29 @@
+import numpy as np
+
+from glmsim.model.families.weibull import Weibull
+from glmsim.model.numerics import Array
+from glmsim.model.tails import Tails
+
+
+class Frechet(Weibull):
+    """Fréchet with shape phi > 1 and scale mu / Γ(1 - 1/phi): mu is the mean.
+
+    (y / scale)^-phi is standard exponential: a Weibull with a negative power and swapped tails.
+    """
+
+    name = "frechet"
+    aliases = ("inverse_weibull",)
+    phi_lower = 1.0
+    runaway_links = ("softplus",)
+    cost = 2.5
+
+    @property
+    def power(self) -> Array:
+        return -self.phi
+
+    def _log_tails(self, y: Array) -> Tails:
+        upper, lower = super()._log_tails(y)
+        return lower, upper
+
+    def _quantile(self, p: Array) -> Array:
+        return self._from_exponential(-np.log(p))

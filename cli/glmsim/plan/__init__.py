@@ -1,0 +1,1 @@
+"""From a config to the fits that it asks for."""

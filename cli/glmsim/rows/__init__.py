@@ -1,0 +1,1 @@
+"""From a dataset and a model to one row of results."""

@@ -1,0 +1,87 @@
+"""Fit models to one dataset, and describe each fit as a row."""
+
+import resource
+import time
+from pathlib import Path
+from typing import Any
+
+from glmsim.dataset.generate import Dataset, stream
+from glmsim.engines import dispatch
+from glmsim.engines.draws import Draws
+from glmsim.errors import FitError, InputError
+from glmsim.metrics import effect
+from glmsim.model.assemble import Assembled, assemble
+from glmsim.model.predictors import Predictors
+from glmsim.plan.design import Design, condition_levels, model_levels
+from glmsim.rows.schema import QUANTILES
+
+Row = dict[str, Any]
+
+
+class DatasetFitter:
+    def __init__(self, design: Design, condition: int, replicate: int, executable: Path) -> None:
+        self.design, self.executable = design, executable
+        self.dataset = Dataset(design.process, design.conditions[condition], replicate)
+        self._predictors: dict[str, Predictors] = {}
+
+    def fit(self, model_id: str) -> tuple[Predictors, Assembled, int, Draws]:
+        """The model's predictors and posterior, the position of the effect, and the draws."""
+        model, table = self.design.models[model_id], self.dataset.table
+        try:
+            if model.formula.text not in self._predictors:
+                self._predictors[model.formula.text] = Predictors(model.formula, table)
+            predictors = self._predictors[model.formula.text]
+            index = predictors.effect_index(self.design.process.treatment)
+        except InputError as error:  # `plan` tried the formula, so this sample is at fault
+            raise FitError("bad design", str(error)) from None
+        assembled = assemble(model, predictors, table[model.formula.response])
+        rng = stream(self.dataset.id, model_id)
+        draws = dispatch.sample(
+            assembled.posterior, self.design.settings, [index], rng, self.executable
+        )
+        return predictors, assembled, index, draws
+
+    def row(self, model_id: str) -> Row:
+        started = _cpu_seconds()
+        dataset, model = self.dataset, self.design.models[model_id]
+        row = {
+            "fit_id": f"{dataset.id}-{model_id}",
+            "dataset_id": dataset.id,
+            "condition_id": dataset.condition.id,
+            "model_id": model_id,
+            "replicate": dataset.replicate,
+            "engine": self.design.settings.engine,
+            **condition_levels(dataset.condition),
+            **model_levels(model),
+            **dataset.truth,
+        }
+        try:
+            row["redrawn_rows"] = dataset.redrawn_rows
+            row |= self._results(model_id)
+        except FitError as error:
+            row |= {"failure": error.reason, "failure_detail": str(error)}
+            row["engine"] = error.engine or row["engine"]
+        except (ArithmeticError, ValueError) as error:
+            # One pathological dataset must not stop a shard. These depend on the data alone,
+            # unlike a full disk or a signal, which are never stored.
+            row |= {"failure": "numerical error", "failure_detail": repr(error)}
+        return row | {"cpu_seconds": _cpu_seconds() - started}
+
+    def _results(self, model_id: str) -> Row:
+        predictors, assembled, index, draws = self.fit(model_id)
+        effects = draws.theta[..., :-1] @ predictors.basis.to_coefficients[index]
+        row: Row = {
+            "engine": draws.engine,
+            "divergences": draws.divergences,
+            "pareto_k": draws.pareto_k,
+            **draws.diagnostics._asdict(),
+            **effect.describe(effects, QUANTILES),
+        }
+        if self.design.models[model_id].link == self.dataset.condition.link:
+            row |= effect.errors(effects, self.dataset.truth["effect"])
+        return row
+
+
+def _cpu_seconds() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime

@@ -1,0 +1,1 @@
+"""A study on disk: its record, its shards, running them, and collecting the results."""

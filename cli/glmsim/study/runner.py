@@ -1,0 +1,161 @@
+"""Fit what is missing on a pool of workers, and save the rows. Slurm tasks run this too."""
+
+import multiprocessing
+import os
+import signal
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from multiprocessing import resource_tracker
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from glmsim.errors import GlmsimError
+from glmsim.model.numerics import Array
+from glmsim.plan.shards import assignment, datasets_of
+from glmsim.study.record import Study
+from glmsim.study.store import ShardWriter
+from glmsim.study.worker import Job, work
+
+SAVE_SECONDS = 20.0
+_WORKER_ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
+    "VECLIB_MAXIMUM_THREADS": "1",
+    # Otherwise glibc hands each temporary array back to the kernel, and faults it in again.
+    **dict.fromkeys(("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"), "30000000"),
+}
+
+
+def allowed_cpus() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)  # macOS has none
+    count = len(affinity(0)) if affinity else os.cpu_count() or 1
+    return min(count, int(os.environ.get("SLURM_CPUS_PER_TASK", count)))
+
+
+@dataclass
+class Stop:
+    """Signals only set this flag, so that nothing is cut off in the middle of a save."""
+
+    signal: int | None = None
+
+    @classmethod
+    @contextmanager
+    def on(cls, *signals: int) -> Iterator["Stop"]:
+        stop = cls()
+
+        def note(number: int, _: object) -> None:
+            stop.signal = stop.signal or number
+
+        # Under nohup, SIGHUP is ignored and must stay so.
+        heeded = [number for number in signals if signal.getsignal(number) != signal.SIG_IGN]
+        previous = {number: signal.signal(number, note) for number in heeded}
+        try:
+            yield stop
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+
+
+def run_shards(
+    study: Study,
+    missing: Array,
+    shards: Iterable[int],
+    executable: Path,
+    workers: int,
+    stop: Stop,
+    on_row: Callable[[dict[str, Any]], None] = lambda _: None,
+) -> None:
+    """Returns when the fits are done or `stop` is set, with every finished fit saved."""
+    jobs = _jobs(study, missing, shards)
+    writers: dict[int, ShardWriter] = {}
+    # For each busy worker, its shard and the rows that it still owes.
+    busy: dict[Connection, tuple[int, int]] = {}
+
+    def hand_out(connection: Connection, shard: int, job: Job) -> None:
+        connection.send(job)
+        busy[connection] = shard, len(job.model_ids)
+        if shard not in writers:
+            writers[shard] = ShardWriter(study, shard)
+
+    def save() -> None:
+        for shard, writer in list(writers.items()):
+            writer.save()
+            if all(shard != active for active, _ in busy.values()):
+                del writers[shard]
+
+    with ExitStack() as cleanup:
+        # The jobs come first: no more workers start than there are datasets.
+        for _, first in zip(range(workers), jobs, strict=False):
+            hand_out(cleanup.enter_context(_worker(study, executable)), *first)
+        cleanup.callback(save)
+        saved_at = time.monotonic()
+        while busy and not stop.signal:
+            for connection in wait(list(busy), timeout=0.2):
+                assert isinstance(connection, Connection)
+                row = _receive(connection, stop)
+                if row is None:
+                    return
+                shard, owed = busy.pop(connection)
+                writers[shard].unsaved.append(row)
+                on_row(row)
+                if owed > 1:
+                    busy[connection] = shard, owed - 1
+                elif following := next(jobs, None):
+                    hand_out(connection, *following)
+            if time.monotonic() - saved_at > SAVE_SECONDS:
+                save()
+                saved_at = time.monotonic()
+
+
+def _jobs(study: Study, missing: Array, shards: Iterable[int]) -> Iterator[tuple[int, Job]]:
+    model_ids = list(study.design.models)
+    unfinished = np.where(missing.any(axis=2), assignment(study.design, study.record.shards), 0)
+    for shard in shards:
+        for condition, replicate in datasets_of(unfinished == shard):
+            wanted = np.flatnonzero(missing[condition, replicate])
+            yield shard, Job(condition, replicate + 1, [model_ids[index] for index in wanted])
+
+
+def _receive(connection: Connection, stop: Stop) -> dict[str, Any] | None:
+    """The next row, or None if the worker went down with a signal that reached us too."""
+    try:
+        message = connection.recv()
+    except (EOFError, ConnectionError):
+        message = GlmsimError("a worker was killed, perhaps for using too much memory")
+    if not isinstance(message, GlmsimError):
+        return message
+    time.sleep(0.3)  # our own copy of the signal may still be on its way
+    if stop.signal:
+        return None
+    raise GlmsimError(f"{message}\nThe finished fits are saved; run again to do the rest.")
+
+
+@contextmanager
+def _worker(study: Study, executable: Path) -> Iterator[Connection]:
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=work, args=(theirs, study.design, executable), daemon=True)
+    environment = dict(os.environ)
+    resource_tracker.ensure_running()  # starting it would unblock SIGINT again
+    # Ctrl-C and Slurm's warning reach the whole process group. Workers and their CmdStan inherit
+    # this mask, so that only we act on them.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGUSR2, signal.SIGHUP])
+    os.environ.update(_WORKER_ENVIRONMENT)
+    try:
+        process.start()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        os.environ.clear()
+        os.environ.update(environment)
+    theirs.close()
+    try:
+        yield ours
+    finally:
+        process.terminate()
+        process.join(5)
+        process.kill()
+        ours.close()

@@ -1,0 +1,51 @@
+"""A worker process: it is sent datasets, and sends back a row for each fit."""
+
+import contextlib
+import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+import threading
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import NamedTuple
+
+from glmsim.errors import GlmsimError
+from glmsim.plan.design import Design
+from glmsim.rows.fit import DatasetFitter
+
+
+class Job(NamedTuple):
+    condition: int
+    replicate: int
+    model_ids: list[str]
+
+
+def work(connection: Connection, design: Design, executable: Path) -> None:
+    # Leaving by an exception kills a running CmdStan and removes the scratch files.
+    signal.signal(signal.SIGTERM, _leave)
+    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    with contextlib.suppress(EOFError, ConnectionError):
+        try:
+            with tempfile.TemporaryDirectory(prefix="glmsim-") as tempfile.tempdir:
+                while True:
+                    job: Job = connection.recv()
+                    fitter = DatasetFitter(design, job.condition, job.replicate, executable)
+                    for model_id in job.model_ids:
+                        connection.send(fitter.row(model_id))
+        except (GlmsimError, OSError, MemoryError) as error:
+            connection.send(GlmsimError(str(error) or "a worker ran out of memory"))
+
+
+def _leave(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second signal must not cut the clean-up short
+    sys.exit(1)
+
+
+def _leave_with_parent() -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # so that it wakes the main thread
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os.kill(os.getpid(), signal.SIGTERM)

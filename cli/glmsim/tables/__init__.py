@@ -1,0 +1,1 @@
+"""Tables in and out: users' data files, and the CSV that we write."""

@@ -1,0 +1,111 @@
+import csv
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from click.testing import CliRunner
+from ruamel.yaml import YAML
+
+from glmsim.commands import main
+from glmsim.model.assemble import Model, assemble
+from glmsim.model.families import FAMILIES
+from glmsim.model.formula import parse_formula
+from glmsim.model.links import LINKS
+from glmsim.model.predictors import Predictors
+from glmsim.model.priors import FLAT
+from glmsim.model.support import POSITIVE, REAL, UNIT
+
+ROOT = Path(__file__).parent.parent
+REFERENCE = ROOT / "tests/reference"
+PAIRS = [(name, link) for name, family in FAMILIES.items() for link in family.links()]
+GLMSIM = [sys.executable, "-m", "glmsim"]
+
+
+def reference(name):
+    with (REFERENCE / name).open() as file:
+        return list(csv.DictReader(file))
+
+
+def real_data(name):
+    path = Path(os.environ.get("GLMSIM_TEST_DATA", "not set")) / name
+    if not path.exists():
+        pytest.skip(f"{name} is not ours to ship; set GLMSIM_TEST_DATA to a folder that has it")
+    return path
+
+
+def close(expected, tolerance):
+    return pytest.approx(expected, rel=tolerance, abs=tolerance)
+
+
+def from_reference(row):
+    family = FAMILIES[row["family"]]
+    if row["link"]:
+        return family(LINKS[row["link"]], float(row["mu"]), float(row["phi"]))
+    link = LINKS[{UNIT: "logit", POSITIVE: "log", REAL: "identity"}[family.fixed_support]]
+    return family(link, link.eta(np.float64(row["mu"])), float(row["phi"]))
+
+
+def typical(family, link, shift=0.0):
+    """A member of the family that is neither very narrow nor piled on a boundary."""
+    phi = {"simplex": 1.5, "transformed_normal": 0.4, "normal": 0.1, "gompertz": 0.8}.get(family, 6)
+    mu = 0.4 if LINKS[link].support == UNIT else 2.0
+    return FAMILIES[family](LINKS[link], LINKS[link].eta(np.float64(mu)) + shift, phi)
+
+
+def simulated(family, link, n=100, seed=1):
+    rng = np.random.default_rng(seed)
+    x, z = rng.normal(0, 0.5, (2, n))
+    return {"y": typical(family, link, 0.3 * x - 0.4 * z).sample(rng), "x": x, "z": z}
+
+
+def posterior_of(family, link, table, formula="y ~ x + z", prior=FLAT):
+    model = Model(family, link, parse_formula(formula), prior)
+    return assemble(model, Predictors(model.formula, table), table["y"]).posterior
+
+
+def glmsim(*arguments, status=0):
+    result = CliRunner().invoke(main, [str(a) for a in arguments], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def start(*arguments, **options):
+    command = [*GLMSIM, *map(str, arguments)]
+    return subprocess.Popen(
+        command, stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **options
+    )
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return found
+
+
+def write_config(folder, **changes):
+    """A small study. A mapping is merged into its section; anything else replaces the key."""
+    config = {
+        "seed": 7,
+        "replicates": 3,
+        "data": {"family": "beta", "link": "logit", "shape": "symmetric", "n": 40},
+        "fit": {"family": ["beta", "normal"], "link": "logit", "formula": "y ~ x + z1 + z2"},
+        "sampler": {"engine": "fast"},
+    }
+    for key, value in changes.items():
+        config[key] = config.get(key, {}) | value if isinstance(value, dict) else value
+    path = folder / "study.yaml"
+    YAML(typ="safe").dump(config, path)
+    return path
+
+
+def all_rows(study):
+    """Every collected row, without the one column that may differ between runs."""
+    parts = [pl.read_parquet(study / f"{name}.parquet") for name in ("results", "excluded")]
+    return pl.concat(parts, how="diagonal").drop("cpu_seconds").sort("fit_id")
