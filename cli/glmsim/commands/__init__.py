@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from glmsim import __version__
-from glmsim.commands import study
+from glmsim.commands import analysis, cluster, start, study
 from glmsim.errors import GlmsimError
 
 
@@ -41,5 +41,9 @@ def main() -> None:
         os.environ[name] = "1"
 
 
-for command in (study.setup, study.plan, study.run, study.collect, study.replay):
+for command in (
+    *(start.setup, start.init, study.plan, study.run),
+    *(cluster.submit, cluster.status, cluster.cancel),
+    *(study.collect, study.replay, analysis.summarize, analysis.report, analysis.check),
+):
     main.add_command(command)

@@ -14,3 +14,10 @@ replicates = click.option(
     "--replicates", type=COUNT, help="Datasets a condition, in place of the config's."
 )
 engine = click.option("--engine", type=ENGINE, help="The sampler, in place of the config's.")
+models = click.option(
+    "--model",
+    "models",
+    metavar="FAMILY:LINK",
+    multiple=True,
+    help="A model to fit; repeat it for more. Default: those that suit the response's range.",
+)

@@ -9,23 +9,6 @@ from glmsim.errors import GlmsimError, InputError
 
 
 @click.command()
-def setup() -> None:
-    """Find or install CmdStan, and compile the Stan program.
-
-    Other commands do this when they need it. Files go to GLMSIM_HOME (default ~/.glmsim), which
-    on a cluster must be visible from the compute nodes.
-
-    \b
-    Example:
-      GLMSIM_HOME=/shared/me/glmsim glmsim setup
-    """
-    from glmsim.engines import program
-
-    ready = program.ensure()
-    click.echo(f"Ready: CmdStan {ready.cmdstan_version}, {ready.executable}", err=True)
-
-
-@click.command()
 @click.argument("config", type=options.PATH)
 @click.option(
     "-o", "folder", metavar="STUDY", type=options.PATH, required=True, help="The study's folder."

@@ -93,7 +93,7 @@ def _attempts(
             adapt_delta=settings.adapt_delta
             or adapt_delta
             or (_FULL_ADAPT_DELTA if stated else None),
-            step_size=min(0.9, 1.35 * dimension**-0.25),
+            step_size=min(1.05, 1.55 * dimension**-0.25),
             max_treedepth=settings.max_treedepth,
             learn_metric=learn_metric,
             watch_warmup=learn_metric,

@@ -42,6 +42,12 @@ class Formula:
         used.update(name for name, _ in self.smooths)
         return [name for name in self.columns if name in used]
 
+    @property
+    def categorical(self) -> list[str]:
+        """The columns that the formula wraps in C()."""
+        code = " ".join(factor for term in self.terms for factor in term)
+        return [self.columns[int(index)] for index in re.findall(r"\bC\(_v(\d+)_", code)]
+
     def columns_in(self, term: tuple[str, ...]) -> list[str]:
         return [self.columns[int(index)] for index in _PLACEHOLDER.findall(" ".join(term))]
 

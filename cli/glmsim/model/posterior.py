@@ -160,8 +160,10 @@ class Posterior:
     @cached_property
     def _eta_step(self) -> float:
         """A step that is small beside both the noise in eta and the bend of the link."""
+        if self.is_linear:  # differences of a parabola are exact, so a longer step loses nothing
+            return 0.01 * (self.least_squares[1] / self.count) ** 0.5
         residuals = self.working_response - self.basis.q @ self.least_squares[0]
-        noise = float(np.median(np.abs(residuals))) or float(residuals.std()) or 1.0
+        noise = max(float(np.median(np.abs(residuals))), 0.1 * float(residuals.std())) or 1.0
         return 3 * _STEP * (noise if self.link.has_units else min(noise, 0.3))
 
     @quiet

@@ -82,7 +82,7 @@ class Predictors:
         formula = self.formula
         frame = pandas.DataFrame(
             {
-                placeholder(index): _as_series(table[name], self._is_factor(index))
+                placeholder(index): _as_series(table[name], name in formula.categorical)
                 for index, name in enumerate(formula.columns)
                 if name in table
             }
@@ -99,10 +99,6 @@ class Predictors:
             raise InputError(f"formula {formula.text!r} cannot be evaluated: {cause}") from None
         self._spec = matrix.model_spec
         return np.asarray(matrix, dtype=float)
-
-    def _is_factor(self, index: int) -> bool:
-        call = f"C({placeholder(index)}"
-        return any(call in factor for term in self.formula.terms for factor in term)
 
 
 def _as_series(values: Array, is_factor: bool) -> Any:

@@ -97,8 +97,7 @@ def _process(config: Config, defaults: Defaults, folder: Path) -> tuple[Process,
         return build_graph(config.graph or defaults.graph)
     if config.graph:
         raise MisplacedError(("graph",), "give a graph or a table, not both")
-    columns = [name for formula in config.fit.formula for name in formula.predictors]
-    return build_resampled(config.table, folder, columns), {}
+    return build_resampled(config.table, folder, config.fit.formula), {}
 
 
 def _try_conditions(process: Process, conditions: list[Condition], notes: list[str]) -> Table:

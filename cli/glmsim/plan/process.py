@@ -12,6 +12,7 @@ from glmsim.dataset.graph import RESPONSE, Graph, Variable
 from glmsim.dataset.resample import Resampled
 from glmsim.dataset.values import Value
 from glmsim.errors import InputError, unknown
+from glmsim.model.formula import Formula
 from glmsim.rows.schema import RESERVED
 
 _PARAMETERS = {"normal": ("mean", "sd"), "bernoulli": ("p",), "uniform": ("lower", "upper")}
@@ -74,13 +75,15 @@ def _variable(name: str, declared: dict[str, VariableSection], treatment: str) -
     return Variable(name, section.distribution, parameters, parents)
 
 
-def build_resampled(section: TableSection, folder: Path, also_needed: list[str]) -> Resampled:
+def build_resampled(section: TableSection, folder: Path, fitted: list[Formula]) -> Resampled:
     from glmsim.tables.select import load_columns
 
     formula = section.formula
-    needed = [formula.response, *formula.predictors, *also_needed]
+    needed = [formula.response, *(name for f in (formula, *fitted) for name in f.predictors)]
     try:
-        table = load_columns(folder / section.file, list(dict.fromkeys(needed))).table
+        table = load_columns(
+            folder / section.file, list(dict.fromkeys(needed)), formula.categorical
+        ).table
     except InputError as error:
         raise MisplacedError(("table", "file"), str(error)) from None
     rows = {name: table[name].tolist() for name in sorted(table)}

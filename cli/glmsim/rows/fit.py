@@ -11,8 +11,11 @@ from glmsim.engines.draws import Draws
 from glmsim.errors import FitError, InputError
 from glmsim.metrics import effect
 from glmsim.model.assemble import Assembled, assemble
+from glmsim.model.posterior import Posterior
 from glmsim.model.predictors import Predictors
 from glmsim.plan.design import Design, condition_levels, model_levels
+from glmsim.rows.assess import Assessment
+from glmsim.rows.extras import extra_metrics
 from glmsim.rows.schema import QUANTILES
 
 Row = dict[str, Any]
@@ -35,11 +38,13 @@ class DatasetFitter:
         except InputError as error:  # `plan` tried the formula, so this sample is at fault
             raise FitError("bad design", str(error)) from None
         assembled = assemble(model, predictors, table[model.formula.response])
-        rng = stream(self.dataset.id, model_id)
-        draws = dispatch.sample(
-            assembled.posterior, self.design.settings, [index], rng, self.executable
+        return predictors, assembled, index, self._sample(assembled.posterior, index, model_id)
+
+    def _sample(self, posterior: Posterior, effect_index: int, *names: object) -> Draws:
+        rng = stream(self.dataset.id, *names)
+        return dispatch.sample(
+            posterior, self.design.settings, [effect_index], rng, self.executable
         )
-        return predictors, assembled, index, draws
 
     def row(self, model_id: str) -> Row:
         started = _cpu_seconds()
@@ -79,6 +84,13 @@ class DatasetFitter:
         }
         if self.design.models[model_id].link == self.dataset.condition.link:
             row |= effect.errors(effects, self.dataset.truth["effect"])
+        if wanted := self.design.metrics:
+
+            def refit(posterior: Posterior, fold: int) -> Draws:
+                return self._sample(posterior, index, model_id, "fold", fold)
+
+            assessment = Assessment(assembled, draws, with_loo="loo" in wanted)
+            row |= extra_metrics(wanted, assessment, self.dataset, predictors, refit)
         return row
 
 

@@ -5,6 +5,7 @@ import secrets
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -36,8 +37,12 @@ def collect(study: Study, limits: Limits, allow_incomplete: bool = False) -> Col
     """Raises for an incomplete study, leaving any earlier results as they were."""
     scan, outcome = Scan(study), Collected(limits)
     # The token shows a reader that the two files come from one collection.
-    stamp = {"extent": study.record.extent, "limits": asdict(limits), "token": secrets.token_hex(8)}
-    schema = study.design.schema.with_metadata({METADATA_KEY: json.dumps(stamp)})
+    details = {
+        "extent": study.record.extent,
+        "limits": asdict(limits),
+        "token": secrets.token_hex(8),
+    }
+    schema = study.design.schema.with_metadata({METADATA_KEY: json.dumps(details)})
     with_reason = schema.append(pa.field("reason", pa.string()))
     # Dictionaries only where values repeat: trying them on measurements doubles the time.
     repeating = [f.name for f in with_reason if f.type != pa.float64() and f.name != "fit_id"]
@@ -106,3 +111,23 @@ def _incomplete(scan: Scan, missing: int) -> str:
         f"{missing:,} of {scan.study.design.fits:,} fits are missing, from {', '.join(shards[:20])}"
         f"{more}.\nFinish them with glmsim run or glmsim submit, or collect with --allow-incomplete."
     )
+
+
+def stamp(study: Study) -> dict[str, Any] | None:
+    """How the results were collected, or None if they are absent or belong to an earlier plan."""
+    try:
+        first, second = (pq.read_schema(study.folder / n).metadata for n in (RESULTS, EXCLUDED))
+    except (FileNotFoundError, pa.ArrowInvalid):
+        return None
+    if not first or METADATA_KEY not in first or first != second:
+        return None
+    found = json.loads(first[METADATA_KEY])
+    return found if found["extent"] == study.record.extent else None
+
+
+def is_collected(study: Study) -> bool:
+    """Whether the results hold every planned fit."""
+    if stamp(study) is None:
+        return False
+    rows = sum(pq.read_metadata(study.folder / name).num_rows for name in (RESULTS, EXCLUDED))
+    return rows == study.design.fits

@@ -1,5 +1,6 @@
 """The limits that decide which fits count as converged."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,10 @@ class Limits:
             f"R-hat < {self.max_rhat:g}, bulk and tail ESS > {self.min_ess:g}, "
             f"at most {self.max_divergences} divergences"
         )
+
+    def reason(self, diagnostics: Mapping[str, float]) -> str | None:
+        row = {name: [value] for name, value in diagnostics.items()}
+        return self.reasons(pa.table(row | {"failure": pa.nulls(1, pa.string())}))[0].as_py()
 
     def reasons(self, rows: pa.Table) -> pa.ChunkedArray:
         """For each row the first reason to exclude it, or null for one that converged."""

@@ -6,8 +6,10 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from glmsim.engines import program
+from glmsim.plan.shards import assignment
 from glmsim.study.record import Study, note_software
-from glmsim.study.runner import Stop, allowed_cpus, run_shards
+from glmsim.study.runner import allowed_cpus, run_shards
+from glmsim.study.stop import Stop
 from glmsim.study.store import Scan
 
 # Given the fits done and planned, a context that yields a function to call with each new row.
@@ -22,12 +24,12 @@ def run_missing(study: Study, workers: int | None, progress: Progress) -> bool:
     study.require_same_code()
     compiled = program.ensure()
     note_software(study.folder, compiled.cmdstan_version)
-    shards = range(1, study.record.shards + 1)
+    shard_of = assignment(study.design, study.record.shards)
     with (
         Stop.on(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as stop,
         progress(study.design.fits - int(missing.sum()), study.design.fits) as advance,
     ):
         run_shards(
-            study, missing, shards, compiled.executable, workers or allowed_cpus(), stop, advance
+            study, missing, shard_of, compiled.executable, workers or allowed_cpus(), stop, advance
         )
     return not stop.signal

@@ -45,8 +45,6 @@ def write_plan(expanded: Expanded, folder: Path, shards: int | None = None) -> S
                     + "\nUndo the change, or plan into a new folder."
                 )
             study = study.changed(code=old.record.code, software=old.record.software)
-        if old and shards is None and old.record.extent == study.record.extent:
-            study = study.changed(shards=old.record.shards)  # queued jobs go by these numbers
         study.save()
     return study
 

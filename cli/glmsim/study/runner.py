@@ -4,9 +4,8 @@ import multiprocessing
 import os
 import signal
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -16,8 +15,9 @@ import numpy as np
 
 from glmsim.errors import GlmsimError
 from glmsim.model.numerics import Array
-from glmsim.plan.shards import assignment, datasets_of
+from glmsim.plan.shards import datasets_of
 from glmsim.study.record import Study
+from glmsim.study.stop import Stop
 from glmsim.study.store import ShardWriter
 from glmsim.study.worker import Job, work
 
@@ -36,41 +36,20 @@ def allowed_cpus() -> int:
     return min(count, int(os.environ.get("SLURM_CPUS_PER_TASK", count)))
 
 
-@dataclass
-class Stop:
-    """Signals only set this flag, so that nothing is cut off in the middle of a save."""
-
-    signal: int | None = None
-
-    @classmethod
-    @contextmanager
-    def on(cls, *signals: int) -> Iterator["Stop"]:
-        stop = cls()
-
-        def note(number: int, _: object) -> None:
-            stop.signal = stop.signal or number
-
-        # Under nohup, SIGHUP is ignored and must stay so.
-        heeded = [number for number in signals if signal.getsignal(number) != signal.SIG_IGN]
-        previous = {number: signal.signal(number, note) for number in heeded}
-        try:
-            yield stop
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
-
-
 def run_shards(
     study: Study,
     missing: Array,
-    shards: Iterable[int],
+    shard_of: Array,
     executable: Path,
     workers: int,
     stop: Stop,
     on_row: Callable[[dict[str, Any]], None] = lambda _: None,
 ) -> None:
-    """Returns when the fits are done or `stop` is set, with every finished fit saved."""
-    jobs = _jobs(study, missing, shards)
+    """Returns when the fits are done or `stop` is set, with every finished fit saved.
+
+    `missing` is conditions × replicates × models, and `shard_of` conditions × replicates.
+    """
+    jobs = _jobs(study, missing, shard_of)
     writers: dict[int, ShardWriter] = {}
     # For each busy worker, its shard and the rows that it still owes.
     busy: dict[Connection, tuple[int, int]] = {}
@@ -111,10 +90,10 @@ def run_shards(
                 saved_at = time.monotonic()
 
 
-def _jobs(study: Study, missing: Array, shards: Iterable[int]) -> Iterator[tuple[int, Job]]:
+def _jobs(study: Study, missing: Array, shard_of: Array) -> Iterator[tuple[int, Job]]:
     model_ids = list(study.design.models)
-    unfinished = np.where(missing.any(axis=2), assignment(study.design, study.record.shards), 0)
-    for shard in shards:
+    unfinished = np.where(missing.any(axis=2), shard_of, 0)
+    for shard in np.unique(unfinished[unfinished > 0]).tolist():
         for condition, replicate in datasets_of(unfinished == shard):
             wanted = np.flatnonzero(missing[condition, replicate])
             yield shard, Job(condition, replicate + 1, [model_ids[index] for index in wanted])

@@ -24,8 +24,9 @@ _IDENTITY = b"glmsim.identity"
 _ROWS_PER_FILE = 20_000
 
 
-def shard_files(study: Study) -> list[Path]:
-    return sorted(study.shard_folder.glob("*.parquet"))
+def shard_files(study: Study, shard: int | None = None) -> list[Path]:
+    pattern = "[!.]*.parquet" if shard is None else f"shard-{shard:04d}-*.parquet"
+    return sorted(study.shard_folder.glob(pattern))
 
 
 class ShardWriter:
@@ -52,10 +53,10 @@ class ShardWriter:
 
 
 class Scan:
-    """One pass over a study's shard files."""
+    """One pass over a study's shard files: all of them, or those written for one shard."""
 
-    def __init__(self, study: Study) -> None:
-        self.study = study
+    def __init__(self, study: Study, shard: int | None = None) -> None:
+        self.study, self._shard = study, shard
         design = study.design
         self.done = np.zeros((len(design.conditions), design.replicates, len(design.models)), bool)
         self.damaged: dict[Path, str] = {}
@@ -65,8 +66,8 @@ class Scan:
         self._models = pa.array(list(design.models))
 
     @classmethod
-    def of(cls, study: Study) -> "Scan":
-        scan = cls(study)
+    def of(cls, study: Study, shard: int | None = None) -> "Scan":
+        scan = cls(study, shard)
         for _ in scan.new_rows([]):
             pass
         return scan
@@ -78,7 +79,7 @@ class Scan:
 
     def new_rows(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
         """File by file, the planned rows that no earlier file held."""
-        for path in shard_files(self.study):
+        for path in shard_files(self.study, self._shard):
             rows = self._read(path, None if columns is None else KEYS + columns)
             if rows is not None:
                 yield self._claim(rows)

@@ -1,0 +1,149 @@
+"""glmsim from Python. docs/python.md is the guide."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from glmsim.config.names import choose
+from glmsim.errors import GlmsimError, InputError, unknown
+from glmsim.study.collect import EXCLUDED, RESULTS
+from glmsim.study.record import Study
+from glmsim.summary import measures, selection
+from glmsim.summary.fits import RULES, Fits
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Where = Mapping[str, Any] | None
+
+
+class Results:
+    """A collected study.
+
+    In each method, `where` keeps only some levels, as in {"fit_family": ["beta", "normal"]}, and
+    `exclude` is "fit", "replicate" or "none".
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._fits = Fits.load(Study.open(folder))
+
+    @property
+    def results(self) -> pl.DataFrame:
+        """One row for each fit that converged."""
+        return pl.read_parquet(self.folder / RESULTS, glob=False)
+
+    @property
+    def excluded(self) -> pl.DataFrame:
+        """One row for each other fit, with its `reason`."""
+        return pl.read_parquet(self.folder / EXCLUDED, glob=False)
+
+    @property
+    def missing(self) -> int:
+        """Planned fits that are in neither."""
+        return self._fits.study.design.fits - len(self._fits.rows)
+
+    @property
+    def criteria(self) -> list[str]:
+        """The columns that `selection` can pick a model by."""
+        return selection.criteria(self._fits)
+
+    def summarize(
+        self, by: str | Sequence[str] | None = None, *, exclude: str = "fit", where: Where = None
+    ) -> pl.DataFrame:
+        """Performance measures for each group; by default, one group for each cell of the design."""
+        fits = self._view(exclude, where)
+        return measures.summarize(
+            fits, measures.default_grouping(fits) if by is None else self._factors(by)
+        )
+
+    def selection(
+        self, by: str | Sequence[str] | None = None, *, exclude: str = "fit", where: Where = None
+    ) -> pl.DataFrame:
+        """How often each criterion picks the truth, and the error rates of the model it picks."""
+        fits = self._view(exclude, where)
+        default = [*fits.data_factors, *fits.model_factors[2:]]
+        return selection.selection(fits, default if by is None else self._factors(by))
+
+    def figures(self, *, exclude: str = "fit", where: Where = None) -> dict[str, Figure]:
+        """The report's figures, by the names of their files."""
+        from glmsim.report.study_page import draw_figures
+
+        drawn = draw_figures(self._view(exclude, where)).values()
+        return {e.name: e.figure for exhibits in drawn for e in exhibits if e.figure}
+
+    def figure(self, name: str, *, exclude: str = "fit", where: Where = None) -> Figure:
+        figures = self.figures(exclude=exclude, where=where)
+        if name not in figures:
+            raise InputError(unknown("figure", name, figures))
+        return figures[name]
+
+    def report(self, *, exclude: str = "fit", where: Where = None) -> tuple[Path, list[str]]:
+        """Write the report. Returns its path, and its findings."""
+        from glmsim.report.study_page import write_report
+
+        return write_report(self._view(exclude, where))
+
+    def _view(self, exclude: str, where: Where) -> Fits:
+        fits = replace(self._fits, rule=choose("exclusion rule", exclude, RULES))
+        for name, levels in (where or {}).items():
+            listed = levels if isinstance(levels, list | tuple | set) else [levels]
+            fits = fits.where(name, [str(level) for level in listed])
+        return fits
+
+    def _factors(self, by: str | Sequence[str]) -> list[str]:
+        return list(dict.fromkeys(map(self._fits.factor, [by] if isinstance(by, str) else by)))
+
+
+def open_study(folder: str | PathLike[str]) -> Results:
+    """Open a study that `glmsim run` or `glmsim collect` has collected."""
+    return Results(Path(folder))
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One converged model."""
+
+    coefficients: pl.DataFrame  # as in check's coefficients.csv
+    draws: pl.DataFrame  # a column for each coefficient, and phi; chain after chain
+    measures: dict[str, float]  # as in check's comparison.csv
+    residuals: np.ndarray
+    notes: list[str]
+
+
+def fit(
+    data: Any,
+    formula: str,
+    model: str,
+    *,
+    prior: str | Sequence[str] = "weak",
+    engine: str = "cmdstan",
+    bounds: tuple[float, float] | None = None,
+    lower: float | None = None,
+    seed: int = 0,
+) -> Fit:
+    """Fit one model, such as "gamma:log", to a file, a polars or pandas frame, or a dict of columns.
+
+    Raises InputError for input that cannot be used, and GlmsimError if the fit does not converge.
+    """
+    from glmsim.check import compare, problem
+    from glmsim.engines.draws import Settings
+
+    source = Path(data) if isinstance(data, str | PathLike) else pl.DataFrame(data)
+    priors = [prior] if isinstance(prior, str) else list(prior)
+    posed = problem.pose(source, formula, [model], priors, problem.Scale.of(bounds, lower))
+    settings = Settings(choose("engine", engine, ("cmdstan", "fast")))
+    fitted = compare.fit(posed, posed.models[0], settings, seed)
+    if fitted.problem or fitted.phi is None:
+        raise GlmsimError(f"{model} did not converge ({fitted.problem})")
+    table = compare.coefficient_table([fitted], posed.predictors.parametric)
+    draws = fitted.draws | {table["term"][-1]: fitted.phi}
+    frame = pl.DataFrame({name: chains.ravel() for name, chains in draws.items()})
+    return Fit(table, frame, fitted.measures, fitted.pointwise["residual"], posed.notes)

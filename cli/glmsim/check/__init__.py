@@ -1,0 +1,1 @@
+"""Fit and compare models on a user's own table."""

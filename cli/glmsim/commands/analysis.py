@@ -1,0 +1,188 @@
+"""Commands that turn results, or a user's own data, into findings."""
+
+from pathlib import Path
+
+import click
+
+from glmsim.commands import options
+from glmsim.errors import InputError
+
+_by_rule = click.option(
+    "--exclude",
+    "rule",
+    type=click.Choice(["fit", "replicate", "none"], case_sensitive=False),
+    default="fit",
+    show_default=True,
+    help="Drop each fit that did not converge, its whole dataset, or nothing that has draws.",
+)
+_where = click.option(
+    "--where",
+    metavar="COL=LEVEL[,LEVEL]",
+    multiple=True,
+    help="Keep only these levels; repeatable.",
+)
+
+
+def _filters(where: tuple[str, ...]) -> dict[str, list[str]]:
+    filters: dict[str, list[str]] = {}
+    for text in where:
+        name, equals, levels = (part.strip() for part in text.partition("="))
+        if not equals:
+            raise InputError(f"--where {text!r} should look like fit_family=beta,normal")
+        filters.setdefault(name, []).extend([levels] if "(" in levels else levels.split(","))
+    return filters
+
+
+@click.command()
+@options.study
+@click.option("--by", metavar="COL,COL", help="Design columns to group by. Default: all that vary.")
+@click.option(
+    "-o",
+    "output",
+    metavar="FILE",
+    type=options.PATH,
+    help="Every column, as .csv, .tsv or .parquet.",
+)
+@_where
+@_by_rule
+@click.option(
+    "--selection", is_flag=True, help="Instead, what picking the model by a criterion gives."
+)
+def summarize(
+    folder: Path,
+    by: str | None,
+    output: Path | None,
+    where: tuple[str, ...],
+    rule: str,
+    selection: bool,
+) -> None:
+    """Tabulate performance measures, each with its Monte Carlo error.
+
+    \b
+    Examples:
+      glmsim summarize studies/unit --by fit_family,fit_link
+      glmsim summarize studies/unit --where data_link=logit -o logit.csv
+    """
+    from glmsim import api
+    from glmsim.commands import measures
+    from glmsim.study.collect import EXCLUDED, RESULTS
+    from glmsim.tables.write import write_table
+
+    study = api.open_study(folder)
+    if output and output.resolve() in [(folder / name).resolve() for name in (RESULTS, EXCLUDED)]:
+        raise InputError(f"{output} holds the study's fits; choose another name")
+    columns = None if by is None else [name.strip() for name in by.split(",") if name.strip()]
+    method = study.selection if selection else study.summarize
+    table = method(columns, exclude=rule, where=_filters(where))
+    if missing := study.missing:
+        click.echo(
+            f"Note: the study is incomplete; {missing:,} fits have not been collected.", err=True
+        )
+    if output:
+        write_table(table, output)
+        click.echo(f"Wrote {len(table):,} rows to {output}", err=True)
+    else:
+        measures.show_summary(table)
+        if study.criteria and not selection:
+            click.echo(
+                "--selection shows what picking the model by each criterion gives.", err=True
+            )
+
+
+@click.command()
+@options.study
+@_where
+@_by_rule
+def report(folder: Path, where: tuple[str, ...], rule: str) -> None:
+    """Write STUDY/report.html, with its figures and tables as files in STUDY/report/.
+
+    \b
+    Example:
+      glmsim report studies/unit
+    """
+    from glmsim import api
+
+    path, findings = api.open_study(folder).report(exclude=rule, where=_filters(where))
+    click.echo("\n".join(f"- {finding}" for finding in findings))
+    click.echo(f"Wrote {path}", err=True)
+
+
+@click.command()
+@click.argument("data", type=options.PATH)
+@click.option("--formula", required=True, help="Such as 'y ~ s(x) + C(group)'.")
+@options.models
+@click.option(
+    "-o", "output", metavar="DIR", type=options.FOLDER, help="Default: DATA's name with -check."
+)
+@click.option("--engine", type=options.ENGINE, default="cmdstan", show_default=True)
+@click.option(
+    "--prior",
+    "priors",
+    metavar="flat|weak|TERM=DIST",
+    multiple=True,
+    help="weak (the default), flat, or such as 'x=normal(0, 1)'; repeatable.",
+)
+@click.option(
+    "--bounds", nargs=2, type=float, metavar="A B", help="The response lies between A and B."
+)
+@click.option("--lower", type=float, metavar="A", help="The response lies above A.")
+@click.option(
+    "--kfold", type=click.IntRange(2, 100), metavar="K", help="Also cross-validate, by refitting."
+)
+@click.option(
+    "--draws",
+    type=click.IntRange(50, 100_000),
+    default=2000,
+    show_default=True,
+    help="In each of 2 chains.",
+)
+@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
+@click.option(
+    "--decimal",
+    type=click.Choice([".", ","]),
+    help="The decimal mark, where the file leaves doubt.",
+)
+def check(
+    data: Path,
+    formula: str,
+    models: tuple[str, ...],
+    output: Path | None,
+    engine: str,
+    priors: tuple[str, ...],
+    bounds: tuple[float, float] | None,
+    lower: float | None,
+    kfold: int | None,
+    draws: int,
+    seed: int,
+    decimal: str | None,
+) -> None:
+    """Fit several models to a CSV, TSV or Parquet table, and compare them.
+
+    Writes comparison.csv, coefficients.csv, residuals.csv and report.html.
+
+    \b
+    Example:
+      glmsim check rent.csv --formula "R ~ s(Fl) + C(loc)" --model gamma:log \\
+        --model normal:identity -o rent-check
+    """
+    from glmsim.check import compare, page, problem
+    from glmsim.commands import display, measures
+    from glmsim.engines.draws import Settings
+    from glmsim.errors import GlmsimError
+
+    output = output or Path(f"{data.stem}-check")
+    page.require_usable(output, data)
+    scale = problem.Scale.of(bounds, lower)
+    posed = problem.pose(data, formula, list(models), list(priors), scale, decimal)
+    display.notes(posed.notes)
+    fitted = []
+    for model in posed.models:
+        click.echo(f"Fitting {model.label}", err=True)
+        fitted.append(compare.fit(posed, model, Settings(engine, draws=draws), seed, kfold))
+    comparison = compare.rank(fitted)
+    page.write_check(posed, fitted, comparison, output)
+    measures.show_comparison(comparison)
+    display.notes(compare.cautions(comparison))
+    click.echo(f"Wrote {output / 'report.html'}", err=True)
+    if comparison["rank"].is_null().all():
+        raise GlmsimError("no model converged, so none is ranked")

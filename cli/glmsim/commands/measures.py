@@ -1,0 +1,50 @@
+"""Summaries and model comparisons in a terminal."""
+
+import click
+import polars as pl
+
+from glmsim.commands import display
+from glmsim.tables.text import cells, with_errors
+
+_HEADLINE = {
+    **{
+        "true_family": "true family",
+        "fpr95": "FPR",
+        "tpr95": "power",
+        "auc": "AUC",
+        "bias": "bias",
+    },
+    **{"coverage": "coverage", "rmse_median": "median RMSE"},
+    **{
+        f"{name}_diff": f"{name} vs true"
+        for name in ("aic", "elpd_loo", "test_log_score", "test_crps")
+    },
+}
+
+
+def show_summary(table: pl.DataFrame) -> None:
+    counted = "fits" if "fits_used" in table.columns else "choices"
+    first = "fits_planned" if counted == "fits" else "choices_used"
+    keys = table.columns[: table.columns.index(first)]
+    shown = [n for n in _HEADLINE if n in table.columns and table[n].is_not_null().any()]
+    columns = {key: cells(table[key], exact=True) for key in keys}
+    columns |= {word: cells(table[f"{counted}_{word}"]) for word in ("used", "lost")}
+    columns |= {_HEADLINE[name]: with_errors(table[name], table[f"{name}_mcse"]) for name in shown}
+    click.echo(display.table(list(columns), zip(*columns.values(), strict=True), left=len(keys)))
+    click.echo(
+        "Rates are for 95% intervals, with Monte Carlo SEs in brackets. Bias, coverage and RMSE use "
+        "the fits with the data's link;\nbias needs one true effect in the group, and both it and "
+        "RMSE one link. -o FILE writes every measure.",
+        err=True,
+    )
+
+
+def show_comparison(table: pl.DataFrame) -> None:
+    columns = {
+        "rank": cells(table["rank"]),
+        "model": [f"{family}:{link}" for family, link in table.select("family", "link").rows()],
+        "elpd_loo": cells(table["elpd_loo"]),
+        "difference (SE)": with_errors(table["elpd_diff"], table["elpd_diff_se"]),
+        **{name: cells(table[name]) for name in ("aic", "dic", "waic", "crps")},
+    }
+    click.echo(display.table(list(columns), zip(*columns.values(), strict=True), left=2))

@@ -1,0 +1,87 @@
+"""Commands that get a user started."""
+
+from pathlib import Path
+
+import click
+
+from glmsim import files
+from glmsim.commands import options
+from glmsim.errors import InputError, unknown
+
+
+@click.command()
+def setup() -> None:
+    """Find or install CmdStan, and compile the Stan program.
+
+    Other commands do this when they need it. Files go to GLMSIM_HOME (default ~/.glmsim), which
+    on a cluster must be visible from the compute nodes.
+
+    \b
+    Example:
+      GLMSIM_HOME=/shared/me/glmsim glmsim setup
+    """
+    from glmsim.engines import program
+
+    ready = program.ensure()
+    click.echo(f"Ready: CmdStan {ready.cmdstan_version}, {ready.executable}", err=True)
+
+
+@click.command()
+@click.argument("template", required=False)
+@click.option(
+    "-o", "output", metavar="FILE", type=options.PATH, help="Default: TEMPLATE.yaml; - prints it."
+)
+@click.option(
+    "--from", "data", metavar="DATA", type=options.PATH, help="Base the study on this table."
+)
+@click.option("--formula", help="With --from: the model, such as 'y ~ x + C(group)'.")
+@click.option("--treatment", metavar="COLUMN", help="With --from: whose effect is studied.")
+@options.models
+def init(
+    template: str | None,
+    output: Path | None,
+    data: Path | None,
+    formula: str | None,
+    treatment: str | None,
+    models: tuple[str, ...],
+) -> None:
+    """Write an annotated config, or a site profile, to start from.
+
+    Configs: demo (the default), custom, paper_unit, paper_positive.
+    Site profiles: generic, preemptible, local.
+
+    With --from, candidate models are fitted to your table, and the best become the truths of a
+    study of data like yours.
+
+    \b
+    Examples:
+      glmsim init paper_unit
+      glmsim init --from trial.csv --formula "cost ~ arm + age" --treatment arm
+    """
+    if data is None and (formula or treatment or models):
+        raise InputError("--formula, --treatment and --model go with --from DATA")
+    if data and (template or not formula or not treatment):
+        raise InputError("--from needs --formula and --treatment, and no template")
+    name = data.stem if data else (template or "demo").removesuffix(".yaml").replace("-", "_")
+    output = output or Path(f"{name}.yaml")
+    if output.exists():
+        raise InputError(f"{output} exists; choose another name with -o")
+
+    if data and formula and treatment:
+        from glmsim.check.as_study import config_from_data
+        from glmsim.commands import display
+
+        text, notes = config_from_data(data, formula, treatment, list(models), output.parent)
+        display.notes(notes)
+    else:
+        shipped = {path.stem: path for path in sorted(files.RESOURCES.glob("*/*.yaml"))}
+        del shipped["defaults"]
+        if name not in shipped:
+            raise InputError(unknown("template", name, shipped))
+        text = shipped[name].read_text(encoding="utf-8")
+    if str(output) == "-":
+        click.echo(text, nl=False)
+    else:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        files.write_text(output, text)
+        click.echo(f"Wrote {output}", err=True)

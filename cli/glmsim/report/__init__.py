@@ -1,0 +1,1 @@
+"""From summaries to figures and a page."""

@@ -1,0 +1,154 @@
+"""A study's report: findings first, then what was run and lost, then the figures."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+
+import matplotlib
+import polars as pl
+
+from glmsim.dataset.resample import Resampled
+from glmsim.report import design_figures, estimate_figures, rate_figures, style
+from glmsim.report.findings import findings, listing, model_label
+from glmsim.report.page import Exhibit, Section, write_page
+from glmsim.summary.fits import Fits
+from glmsim.summary.measures import summarize
+from glmsim.summary.selection import criteria
+from glmsim.tables.text import cells, with_errors
+
+_RULES = {
+    "fit": "Each fit that did not converge is left out",
+    "replicate": "A dataset is left out if any of its fits did not converge",
+    "none": "Every fit with draws is used, converged or not",
+}
+# Each makes the exhibits that the study has the data for, which may be none.
+FIGURES: dict[str, list[Callable[[Fits], list[Exhibit]]]] = {
+    "What was run": [design_figures.shapes, design_figures.graph],
+    "Error rates": [
+        rate_figures.roc,
+        rate_figures.heat_maps,
+        rate_figures.auc_effects,
+        rate_figures.along_factors,
+    ],
+    "Estimates": [estimate_figures.rmse, estimate_figures.zip_plot],
+}
+
+
+def draw_figures(fits: Fits) -> dict[str, list[Exhibit]]:
+    with matplotlib.rc_context(style.RC):
+        return {
+            title: [e for make in makers for e in make(fits)] for title, makers in FIGURES.items()
+        }
+
+
+def write_report(fits: Fits) -> tuple[Path, list[str]]:
+    """The page's path, and its findings."""
+    study = fits.study
+    with matplotlib.rc_context(style.RC):
+        drawn = draw_figures(fits)
+        opening = findings(fits)
+        sections = [
+            opening,
+            Section("What was run", _what_was_run(fits), drawn.pop("What was run")),
+            _what_was_lost(fits),
+            *(Section(title, exhibits=exhibits) for title, exhibits in drawn.items()),
+            _scores(fits),
+        ]
+        subtitle = f"A simulation study of {int(fits.present.sum()):,} fits."
+        if fits.chosen is not None:
+            subtitle += " It shows only the chosen levels of a larger design."
+        path = study.folder / "report.html"
+        write_page(path, study.folder / "report", study.record.name, subtitle, sections)
+    return path, opening.points
+
+
+def _what_was_run(fits: Fits) -> list[str]:
+    design, chosen = fits.study.design, fits.selected
+
+    def describe(factors: list[str]) -> str:
+        levels = {
+            name: cells(chosen[name].unique(maintain_order=True), exact=True) for name in factors
+        }
+        return "; ".join(f"{name} {listing(values)}" for name, values in levels.items())
+
+    data = ["data_family", "data_link", "shape", "effect_label", "n", *fits.data_factors]
+    rows = fits.rows.filter(fits.present)
+    engines = ", ".join(
+        f"{count:,} by {name}" for name, count in rows["engine"].value_counts(sort=True).rows()
+    )
+    settings = ", ".join(f"{k} {v}" for k, v in asdict(design.settings).items() if v is not None)
+    software = "; ".join(
+        ", ".join(f"{k} {v}" for k, v in s.items()) for s in fits.study.record.software
+    )
+    points = [
+        f"{chosen['_condition'].n_unique():,} conditions, with {design.replicates:,} replicates each "
+        f"from seed {design.seed}: {describe(list(dict.fromkeys(data)))}.",
+        f"{chosen['_model'].n_unique():,} models: {describe(['fit_family', 'fit_link', 'formula', 'prior'])}.",
+        f"Sampler: {settings}. Fits: {engines or 'none'}, in {rows['cpu_seconds'].sum() / 3600:.3g} core-hours.",
+        f"Software: {software}.",
+    ]
+    if isinstance(process := design.process, Resampled):
+        points.insert(
+            1,
+            f"Predictors are resampled from {len(process.rows[process.response]):,} real rows. The truths "
+            f"are fits of {process.formula.text}, and the effect is that of {process.treatment}.",
+        )
+    return points
+
+
+def _what_was_lost(fits: Fits) -> Section:
+    run, used = int(fits.present.sum()), int(fits.usable.sum())
+    points = [
+        f"A fit has converged with {fits.limits}. {_RULES[fits.rule]}.",
+        f"{used:,} of {run:,} fits are used, and {run - used:,} lost ({(run - used) / max(run, 1):.2%}).",
+    ]
+    lost = fits.rows.filter(fits.present & ~fits.usable).select(
+        pl.col("_cell").cast(pl.UInt32),
+        pl.col("reason").cast(pl.String).fill_null("another fit of its dataset"),
+    )
+    if lost.is_empty():
+        return Section("What was lost", points)
+    keys = ["fit_family", "fit_link"]
+    lost = lost.join(fits.cells, on="_cell")
+    reasons = (
+        lost["reason"].value_counts().sort("count", "reason", descending=True)["reason"].to_list()
+    )
+    table = (
+        lost.group_by(keys)
+        .agg(pl.len().alias("lost"), *((pl.col("reason") == r).sum().alias(r) for r in reasons))
+        .join(summarize(fits, keys, ()).select(*keys, used="fits_used"), on=keys)
+        .sort("lost", *keys, descending=True)
+    )
+    columns = {"model": [model_label(entry) for entry in table.iter_rows(named=True)]}
+    columns |= {name: cells(table[name]) for name in ("used", "lost", *reasons)}
+    caption = "A fit that misses several limits counts under the first."
+    return Section(
+        "What was lost",
+        points,
+        [Exhibit("lost", "By model and reason", caption, table, columns=columns)],
+    )
+
+
+def _scores(fits: Fits) -> Section:
+    if not criteria(fits):
+        return Section("Scores")
+    keys = list(dict.fromkeys(["data_family", "data_link", *fits.model_factors]))
+    table = summarize(fits, keys, ("metrics",))
+    entries = table.to_dicts()
+    columns = {"truth": [f"{e['data_family']}:{e['data_link']}" for e in entries]}
+    columns["model"] = [model_label(entry) for entry in entries]
+    is_paired = any(table[f"{name}_diff"].is_not_null().any() for name in criteria(fits))
+    for name in (f"{name}_diff" if is_paired else name for name in criteria(fits)):
+        columns[name] = with_errors(table[name], table[f"{name}_mcse"])
+    caption = (
+        "Mean differences from the correctly specified model on the same datasets"
+        if is_paired
+        else "Means"
+    )
+    caption += ", with Monte Carlo SEs. Larger is better for elpd and residual normality, and smaller for the rest."
+    return Section(
+        "Scores",
+        exhibits=[
+            Exhibit("scores", "Criteria and scores", caption, table, columns=columns, left=2)
+        ],
+    )

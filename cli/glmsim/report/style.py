@@ -1,0 +1,80 @@
+"""The look of every figure."""
+
+import math
+import textwrap
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from glmsim.model.families import FAMILIES
+from glmsim.summary.auc_model import LINEAR
+
+RC: Any = {
+    **{"font.size": 9, "axes.titlesize": 9.5, "legend.frameon": False, "lines.markersize": 4.5},
+    **{"axes.spines.top": False, "axes.spines.right": False, "axes.axisbelow": True},
+    **{"axes.grid": True, "grid.color": "#ececec", "lines.linewidth": 1.4},
+    "text.parse_math": False,  # a $ in a user's label is a dollar
+    "pdf.fonttype": 42,  # journals refuse the default, Type 3
+}
+GUIDE: Any = {"color": "#777777", "linewidth": 0.8, "linestyle": "--", "zorder": 1}
+
+# Paul Tol's "muted" scheme and two more of his, for colour-blind readers. Markers differ too.
+_COLOURS = (
+    *("#332288", "#CC6677", "#117733", "#0077BB", "#999933", "#882255", "#44AA99", "#AA4499"),
+    *("#EE7733", "#88CCEE", "#DDCC77"),
+)
+_MARKERS = "os^Dv<>PXph"
+
+
+def look(family: str) -> dict[str, Any]:
+    if family == LINEAR:
+        return {"color": "#222222", "marker": "*"}
+    index = list(FAMILIES).index(family) % len(_COLOURS)
+    return {"color": _COLOURS[index], "marker": _MARKERS[index]}
+
+
+def analyst_family(family: str, link: str) -> str:
+    """Linear regression is shown apart from the normal family under other links."""
+    return LINEAR if link == "identity" else family
+
+
+def name(level: object) -> str:
+    special = {LINEAR: "linear regression", "frechet": "Fréchet"}
+    return special.get(str(level), str(level).removesuffix(".0").replace("_", " "))
+
+
+def model_name(family: str, link: str) -> str:
+    return name(LINEAR) if link == "identity" else f"{name(family)}, {link}"
+
+
+def wrap(text: str, width: int = 30) -> str:
+    return textwrap.fill(text, width)
+
+
+def grid(rows: int, columns: int, size: tuple[float, float], **shared: Any) -> tuple[Figure, Any]:
+    figure = Figure((max(size[0] * columns + 1, 5.5), size[1] * rows + 0.8), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **shared)
+
+
+def panels(
+    count: int, size: tuple[float, float], across: int = 3, **shared: Any
+) -> tuple[Figure, list[Axes]]:
+    rows = math.ceil(count / across)
+    figure, axes = grid(rows, math.ceil(count / rows), size, **shared)
+    for index, unused in enumerate(np.ravel(axes)[count:], count):
+        unused.remove()
+        axes.flat[index - axes.shape[1]].xaxis.set_tick_params(labelbottom=True)
+    return figure, list(np.ravel(axes)[:count])
+
+
+def family_legend(figure: Figure, families: Iterable[str], markers: bool = True) -> None:
+    handles = [
+        Line2D([], [], label=name(family), **look(family) | ({} if markers else {"marker": ""}))
+        for family in dict.fromkeys(families)
+    ]
+    across = max(2, int(figure.get_figwidth() / 1.6))
+    figure.legend(handles=handles, loc="outside upper center", ncols=min(len(handles), across))

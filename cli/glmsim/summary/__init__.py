@@ -1,0 +1,1 @@
+"""From results to performance measures, each with its Monte Carlo error."""

@@ -1,0 +1,170 @@
+"""The performance measures of the paper and of Morris, White & Crowther (2019)."""
+
+import numpy as np
+import polars as pl
+
+from glmsim.model.numerics import Array, quiet
+from glmsim.rows.schema import metric_columns
+from glmsim.summary.fits import EFFECT_FACTORS, SAME_LINK, Fits
+from glmsim.summary.grouping import Grouping, codes
+from glmsim.summary.montecarlo import Estimate, Pool
+
+# From the strictest interval to the loosest, which is from left to right along an ROC curve.
+INTERVALS = {95: ("q025", "q975"), 90: ("q05", "q95"), 80: ("q10", "q90"), 50: ("q25", "q75")}
+PARTS = ("rates", "estimation", "paired", "metrics")
+
+
+def default_grouping(fits: Fits) -> list[str]:
+    """Every factor that varies, so that nothing is pooled."""
+    is_ambiguous = fits.selected.n_unique([*fits.data_factors, *EFFECT_FACTORS]) > (
+        fits.selected.n_unique([*fits.data_factors, "effect"])
+    )
+    return [*fits.data_factors, *EFFECT_FACTORS[: 1 + is_ambiguous], *fits.model_factors]
+
+
+def summarize(fits: Fits, by: list[str], parts: tuple[str, ...] = PARTS) -> pl.DataFrame:
+    """docs/summaries.md defines each column."""
+    groups = Grouping(fits, by)
+    planned = np.bincount(groups.group_of_cell) * fits.study.design.replicates
+    groups.add_column("fits_planned", planned)
+    groups.add_counts("fits", groups.pool())
+    steps = dict(zip(PARTS, (_rates, _estimation, _paired, _metrics), strict=True))
+    for part in parts:
+        steps[part](groups)
+    return groups.table()
+
+
+def rejects(fits: Fits, level: int = 95) -> Array:
+    lower, upper = INTERVALS[level]
+    return (fits.column(lower) > 0) | (fits.column(upper) < 0)
+
+
+def covers(fits: Fits, target: Array) -> Array:
+    return (fits.column("q025") <= target) & (target <= fits.column("q975"))
+
+
+def same_link(fits: Fits) -> Array:
+    return fits.cells.select(SAME_LINK).to_series().to_numpy()[fits.cell]
+
+
+def _rates(groups: Grouping) -> None:
+    fits = groups.fits
+    is_null = fits.column("_is_null")
+    rejected = np.array([rejects(fits, level) for level in INTERVALS])
+    pools = {"fpr": groups.pool(is_null), "tpr": groups.pool(~is_null)}
+    for name, pool in pools.items():
+        groups.add_counts(name, pool)
+        for level, happened in zip(INTERVALS, rejected, strict=True):
+            groups.add(f"{name}{level}", pool.share(happened[pool.rows]))
+    groups.add("auc", _auc(groups, pools["fpr"], pools["tpr"], rejected))
+
+
+@quiet
+def _auc(groups: Grouping, nulls: Pool, others: Pool, rejected: Array) -> Estimate:
+    """The trapezoid area under the ROC curve, with its error by the delta method.
+
+    Where the table is split by effect, a row takes its false positive rates from its zero twin.
+    """
+    count = len(groups.levels)
+    siblings, _ = codes(groups.levels, [name for name in groups.by if name not in EFFECT_FACTORS])
+    twin = np.zeros(siblings.max() + 1, int) - 1
+    twin[siblings[nulls.used > 0]] = np.flatnonzero(nulls.used > 0)
+    twin = twin[siblings]
+
+    def curve(pool: Pool) -> Array:
+        rates = [pool.total(happened[pool.rows]) / pool.used for happened in rejected]
+        return np.array([np.zeros(count), *rates, np.ones(count)])
+
+    x, y = np.where(twin >= 0, curve(nulls)[:, twin], np.nan), curve(others)
+    area = np.trapezoid(y, x, axis=0)
+    slope_y, slope_x = (x[2:] - x[:-2]) / 2, (y[:-2] - y[2:]) / 2
+    from_others = others.mean(
+        (slope_y[:, others.group] * rejected[:, others.rows]).sum(axis=0)
+    ).mcse
+
+    # A zero group may be the twin of several, each with slopes of its own: one round for each.
+    from_nulls = np.full(count, np.nan)
+    waiting = np.flatnonzero(np.isfinite(area))
+    while waiting.size:
+        twins, first = np.unique(twin[waiting], return_index=True)
+        slopes = np.zeros_like(slope_x)
+        slopes[:, twins] = slope_x[:, waiting[first]]
+        errors = nulls.mean((slopes[:, nulls.group] * rejected[:, nulls.rows]).sum(axis=0)).mcse
+        from_nulls[waiting[first]] = errors[twins]
+        waiting = np.delete(waiting, first)
+    return Estimate(area, np.hypot(from_others, from_nulls))
+
+
+def _comparable(groups: Grouping) -> tuple[Array, Array]:
+    """Whether each group has one link scale, and whether it also has one true effect."""
+    one_scale = groups.distinct("data_link", SAME_LINK) == 1
+    return one_scale, one_scale & (groups.distinct("effect", SAME_LINK) == 1)
+
+
+@quiet
+def _estimation(groups: Grouping) -> None:
+    fits = groups.fits
+    one_scale, one_effect = _comparable(groups)
+    pool = groups.pool(same_link(fits))
+    groups.add_counts("estimates", pool)
+    error, cell = fits.column("bias")[pool.rows], fits.cell[pool.rows]
+    truth = fits.column("effect")
+
+    groups.add("bias", pool.mean(error), one_effect)
+    groups.add("mse", pool.mean(error**2), one_scale)
+    groups.add("model_se", pool.root_mean(fits.column("sd")[pool.rows] ** 2), one_scale)
+    groups.add("coverage", pool.share(covers(fits, truth)[pool.rows]))
+
+    # These two are about each cell's own mean, so that a pooled group's differences in bias
+    # do not pass for noise.
+    sizes = np.bincount(cell, minlength=len(fits.cells))
+    cell_bias = np.bincount(cell, error, len(fits.cells)) / sizes
+    repeated = groups.pool(same_link(fits), sizes[fits.cell] > 1)
+    residual = (fits.column("bias") - cell_bias[fits.cell])[repeated.rows]
+    size = sizes[fits.cell[repeated.rows]]
+    spread, pooled_mcse = repeated.root_mean(residual**2 * size / (size - 1))
+    is_one_cell = groups.distinct("_cell", SAME_LINK) == 1
+    mcse = np.where(is_one_cell, spread / np.sqrt(2 * (repeated.used - 1)), pooled_mcse)
+    groups.add("empirical_se", Estimate(spread, mcse), one_effect)
+    recentred = covers(fits, truth + cell_bias[fits.cell])
+    groups.add("be_coverage", repeated.share(recentred[repeated.rows]), one_effect)
+
+    for name, values in (("rmse", fits.column("rmse")[pool.rows]), ("abs_bias", np.abs(error))):
+        quantiles = pool.quantiles(values, [0.5, 0.025, 0.975])
+        for suffix, estimate in zip(("median", "q025", "q975"), quantiles, strict=True):
+            groups.add(f"{name}_{suffix}", estimate, one_scale)
+
+
+def _difference(fits: Fits, pool: Pool, values: Array) -> Estimate:
+    return pool.mean(values[pool.rows].astype(float) - values[fits.reference[pool.rows]])
+
+
+def _paired(groups: Grouping) -> None:
+    fits = groups.fits
+    is_paired, is_null = fits.reference >= 0, fits.column("_is_null")
+    for name, eligible in (("fpr95", is_null), ("tpr95", ~is_null)):
+        pool = groups.pool(eligible, is_paired)
+        groups.add_counts(f"{name}_diff", pool)
+        groups.add(f"{name}_diff", _difference(fits, pool, rejects(fits)))
+    one_scale, one_effect = _comparable(groups)
+    pool = groups.pool(same_link(fits), is_paired)
+    groups.add_counts("estimates_diff", pool)
+    groups.add("bias_diff", _difference(fits, pool, fits.column("bias")), one_effect)
+    groups.add("mse_diff", _difference(fits, pool, fits.column("bias") ** 2), one_scale)
+    groups.add("rmse_diff", _difference(fits, pool, fits.column("rmse")), one_scale)
+    groups.add("coverage_diff", _difference(fits, pool, covers(fits, fits.column("effect"))))
+
+
+def _metrics(groups: Grouping) -> None:
+    fits = groups.fits
+    for name in metric_columns(fits.study.design.metrics):
+        if name.endswith("_se"):
+            continue
+        values = fits.column(name)
+        is_known = np.isfinite(values)
+        pool = groups.pool(used=is_known)
+        groups.add_counts(name, pool)
+        groups.add(name, pool.mean(values[pool.rows]))
+        paired = groups.pool(used=is_known & (fits.reference >= 0) & is_known[fits.reference])
+        groups.add_counts(f"{name}_diff", paired)
+        groups.add(f"{name}_diff", _difference(fits, paired, values))

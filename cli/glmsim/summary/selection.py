@@ -1,0 +1,60 @@
+"""What happens to an analyst who picks the family and link by a criterion."""
+
+import numpy as np
+import polars as pl
+
+from glmsim.errors import InputError
+from glmsim.model.numerics import Array
+from glmsim.rows.schema import metric_columns
+from glmsim.summary.fits import SAME_LINK, Fits
+from glmsim.summary.grouping import Grouping, codes
+from glmsim.summary.measures import rejects
+
+# The sign that makes smaller better.
+CRITERIA = {
+    **dict.fromkeys(("aic", "bic", "dic", "waic"), 1),
+    **dict.fromkeys(("elpd_loo", "elpd_kfold", "residual_normality"), -1),
+    **dict.fromkeys(("test_log_score", "test_crps", "test_spherical", "test_rmse"), 1),
+}
+
+
+def criteria(fits: Fits) -> list[str]:
+    return [name for name in metric_columns(fits.study.design.metrics) if name in CRITERIA]
+
+
+def selection(fits: Fits, by: list[str]) -> pl.DataFrame:
+    """Each dataset, formula and prior is one choice, among the usable fits with a score."""
+    if not criteria(fits):
+        raise InputError("the study has no criterion to select by; list some under metrics")
+    if {"fit_family", "fit_link"} & set(by):
+        raise InputError("selection chooses the family and link, so it cannot be grouped by them")
+    contest = codes(fits.cells, ["_condition", "formula", "prior"])[0][fits.cell]
+    contest = contest * fits.study.design.replicates + fits.column("replicate")
+    is_true_family = pl.col("fit_family") == pl.col("data_family")
+    hits = fits.cells.select(true_family=is_true_family, true_model=is_true_family & SAME_LINK)
+    is_null = fits.column("_is_null")
+
+    tables = []
+    for name in criteria(fits):
+        scores = CRITERIA[name] * fits.column(name)
+        is_scored = fits.usable & np.isfinite(scores)
+        is_winner = _winners(contest, np.where(is_scored, scores, np.inf), fits.present)
+        groups = Grouping(fits, by)
+        pool = groups.pool(is_winner, is_scored)
+        groups.add_counts("choices", pool)
+        for hit in hits:
+            groups.add(hit.name, pool.share(hit.to_numpy()[fits.cell[pool.rows]]))
+        for rate, eligible in (("fpr", is_null), ("tpr", ~is_null)):
+            pool = groups.pool(is_winner & eligible, is_scored)
+            groups.add_counts(rate, pool)
+            groups.add(f"{rate}95", pool.share(rejects(fits)[pool.rows]))
+        tables.append(groups.table().select(pl.lit(name).alias("criterion"), pl.all()))
+    return pl.concat(tables)
+
+
+def _winners(contest: Array, scores: Array, entered: Array) -> Array:
+    rows = np.flatnonzero(entered)
+    rows = rows[np.lexsort((scores[rows], contest[rows]))]
+    is_winner = np.zeros(len(contest), bool)
+    is_winner[rows[np.unique(contest[rows], return_index=True)[1]]] = True
+    return is_winner

@@ -1,0 +1,103 @@
+"""Which models keep their false positive rate, and what sample size gives them their power."""
+
+import math
+
+import numpy as np
+import polars as pl
+from scipy import special
+
+from glmsim.model.numerics import Array, quiet
+from glmsim.summary.fits import Fits
+from glmsim.summary.measures import summarize
+
+NOMINAL = 0.05
+# The upper end of Bradley's (1978) liberal criterion: half as much again as the nominal rate.
+TOLERATED = 0.075
+TARGET_POWER = 0.8
+HOLDS, FAILS, FAILS_LOCALLY, UNDECIDED, NO_FITS = (
+    *("holds", "too high", "too high in places"),
+    *("too few replicates", "no usable fits"),
+)
+
+
+@quiet
+def rate_bounds(table: pl.DataFrame, rate: str, level: float = 0.95) -> tuple[Array, Array]:
+    """Clopper-Pearson limits, at the number of independent fits that the MCSE is worth."""
+    share, mcse = table[f"{rate}95"].to_numpy(), table[f"{rate}95_mcse"].to_numpy()
+    used = table[f"{rate}_used"].to_numpy()
+    size = np.fmin(share * (1 - share) / mcse**2, used)
+    hits, tail = share * size, (1 - level) / 2
+    lower = np.where(hits == 0, 0, special.betaincinv(hits, size - hits + 1, tail))
+    return lower, np.where(hits == size, 1, special.betainccinv(hits + 1, size - hits, tail))
+
+
+def failures(fits: Fits) -> pl.DataFrame:
+    """The conditions in which a model's rate is too high, allowing for the number of looks."""
+    cells = summarize(fits, [*fits.model_factors, *fits.data_factors], ("rates",))
+    cells = cells.filter(pl.col("fpr_used") > 0)
+    lower, _ = rate_bounds(cells, "fpr", 1 - 0.1 / max(len(cells), 2))
+    is_high = (lower > NOMINAL) & (cells["fpr95"].to_numpy() > TOLERATED)
+    return cells.filter(is_high).sort("fpr95", descending=True)
+
+
+def verdicts(fits: Fits, failing: pl.DataFrame) -> pl.DataFrame:
+    """One row a model, with `verdict`, and `replicates_needed` where there is none yet."""
+    keys = fits.model_factors
+    models = summarize(fits, keys, ("rates",))
+    lower, upper = rate_bounds(models, "fpr")
+    places = failing.group_by(keys).len("places")
+    models = models.join(places, on=keys, how="left", maintain_order="left").with_columns(
+        pl.col("places").fill_null(0), fpr_lower=lower, fpr_upper=upper
+    )
+    rate = pl.col("fpr95")
+    verdict = (
+        pl.when(pl.col("fpr_used") == 0).then(pl.lit(NO_FITS))
+        .when((rate > TOLERATED) & (pl.col("fpr_lower") > NOMINAL)).then(pl.lit(FAILS))
+        .when(pl.col("places") > 0).then(pl.lit(FAILS_LOCALLY))
+        .when(pl.col("fpr_upper") <= TOLERATED).then(pl.lit(HOLDS))
+        .otherwise(pl.lit(UNDECIDED))
+    )  # fmt: skip
+    # Enough that a model whose true rate is nominal is seen to hold four times in five.
+    spread = [math.sqrt(p * (1 - p)) for p in (TOLERATED, NOMINAL)]
+    enough = ((1.96 * spread[0] + 0.84 * spread[1]) / (TOLERATED - NOMINAL)) ** 2
+    replicates = fits.study.design.replicates
+    needed = (enough * replicates / pl.col("fpr_used")).clip(2 * replicates)
+    return models.with_columns(verdict=verdict).with_columns(
+        replicates_needed=pl.when(pl.col("verdict") == UNDECIDED).then((needed / 10).ceil() * 10)
+    )
+
+
+def sample_sizes(fits: Fits) -> pl.DataFrame:
+    """For each model and truth, the n at which power reaches 80%, with its Monte Carlo range."""
+    keys = [
+        *fits.model_factors,
+        *(name for name in fits.data_factors if name != "n"),
+        "effect_label",
+    ]
+    table = summarize(fits, [*keys, "n"], ("rates",)).filter(pl.col("tpr_used") > 1).sort("n")
+    lower, upper = rate_bounds(table, "tpr")
+    rows = []
+    for levels, part in table.with_columns(lower=lower, upper=upper).group_by(
+        keys, maintain_order=True
+    ):
+        n, used = part["n"].to_numpy(), part["tpr_used"].to_numpy()
+        needed, least, most = (
+            _reaches_target(n, part[c].to_numpy(), used) for c in ("tpr95", "upper", "lower")
+        )
+        is_inside = needed is not None and n[0] <= needed <= n[-1]
+        rows.append((*levels, needed, least, most, not is_inside))
+    sizes = dict.fromkeys(("n_needed", "n_lower", "n_upper"), pl.Int64)
+    schema = {key: table.schema[key] for key in keys} | sizes | {"extrapolated": pl.Boolean}
+    return pl.DataFrame(rows, schema=schema, orient="row")
+
+
+def _reaches_target(n: Array, power: Array, used: Array) -> int | None:
+    """The probit of power is close to a straight line in √n that starts from -1.96."""
+    score = np.append(-1.96, special.ndtri(power.clip(0.5 / used, 1 - 0.5 / used)))
+    root, target = np.append(0, np.sqrt(n)), special.ndtri(TARGET_POWER)
+    if score[-1] < special.ndtri(2 * NOMINAL):
+        return None  # nothing to tell it from no power at all
+    last_short = np.flatnonzero(score < target)[-1]
+    left, right = (0, -1) if last_short == len(n) else (last_short, last_short + 1)
+    slope = (root[right] - root[left]) / (score[right] - score[left])
+    return math.ceil((root[left] + (target - score[left]) * slope) ** 2)
