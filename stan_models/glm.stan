@@ -15,6 +15,7 @@ functions {
   #include families/gompertz.stan
   #include families/transformed_normal.stan
   #include families/normal.stan
+  #include families/inverse_gaussian.stan
 
   array[] vector family_terms(vector y, int family) {
     if (family == 1) return beta_terms(y);
@@ -25,6 +26,7 @@ functions {
     if (family == 6) return frechet_terms(y);
     if (family == 7) return beta_prime_terms(y);
     if (family == 8) return gompertz_terms(y);
+    if (family == 11) return inverse_gaussian_terms(y);
     return normal_terms(y);
   }
 }
@@ -76,6 +78,7 @@ model {
   else if (family == 8) log_likelihood = gompertz_log_likelihood(terms, eta, phi, link);
   else if (family == 9) log_likelihood = linear_log_likelihood(y - eta, phi, count);
   else if (family == 10) log_likelihood = normal_log_likelihood(terms, eta, phi, link);
+  else if (family == 11) log_likelihood = inverse_gaussian_log_likelihood(terms, eta, phi, link);
   else fatal_error("no family has the code ", family);
 
   target += log_likelihood;

@@ -69,7 +69,8 @@ def quoted(name: str) -> str:
 def parse_formula(text: str, sort: bool = True) -> Formula:
     """With `sort`, the order of the terms makes no difference."""
     try:
-        return _parse(text.strip(), sort)
+        formula = _parse(text.strip(), sort)
+        return _parse(formula.text, sort) if sort else formula  # now the columns are in order too
     except InputError as error:
         raise InputError(f"formula {text[:200]!r}: {error}") from None
 

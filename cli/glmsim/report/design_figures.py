@@ -86,7 +86,7 @@ def graph(fits: Fits) -> list[Exhibit]:
     for parent, child, key in edges:
         values = list(dict.fromkeys(c.values[key] for c in conditions))
         numbers = [value for value in values if not isinstance(value, Drawn)]
-        text = ", ".join(f"{v:.3g}" if v in numbers else label(v) for v in values)
+        text = " or ".join(f"{v:.3g}" if v in numbers else label(v) for v in values)
         if len(values) > 3:
             text = f"{min(numbers):.3g} to {max(numbers):.3g}" if numbers == values else "varies"
         start, end = np.array(places[parent]), np.array(places[child])

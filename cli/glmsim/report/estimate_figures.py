@@ -81,7 +81,7 @@ def zip_plot(fits: Fits) -> list[Exhibit]:
         rows = rows[(centiles * len(rows)).astype(int)]
         low, high = ((fits.column(q)[rows] - truth[rows]) / sd[rows] for q in ("q025", "q975"))
         colours = np.where(is_covered[rows], "#c8c8c8", style.look(entry["fit_family"])["color"])
-        ax.hlines(100 * centiles, low, high, colors=colours.tolist(), linewidth=min(150 / count, 2))
+        ax.hlines(100 * centiles, low, high, colors=colours.tolist(), linewidth=min(210 / count, 2))
         ax.axhline(95, **style.GUIDE | {"zorder": 3})
         ax.axvline(0, color="#222222", linewidth=0.7)
         title = [f"{style.name(entry['fit_family'])}: {entry['coverage']:.1%}"]

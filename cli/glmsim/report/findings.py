@@ -101,7 +101,7 @@ def _error_rates(fits: Fits, models: pl.DataFrame, failing: pl.DataFrame) -> lis
     if len(failing) and fits.data_factors:
         worst = failing.row(0, named=True)
         points.append(
-            f"The worst case is {model_label(worst)} under {_place(worst, fits.data_factors)}: "
+            f"The clearest failure is {model_label(worst)} under {_place(worst, fits.data_factors)}: "
             f"{worst['fpr95']:.1%} false positives in {worst['fpr_used']:,} fits."
         )
     if len(some := with_verdict(judge.UNDECIDED)):
@@ -177,7 +177,7 @@ def _failure_table(fits: Fits, failing: pl.DataFrame) -> Exhibit:
     columns["FPR"] = with_errors(shown["fpr95"], shown["fpr95_mcse"])
     columns |= {"used": cells(shown["fpr_used"]), "lost": cells(shown["fpr_lost"])}
     caption = (
-        f"The worst {len(shown)} of the {len(failing):,} cells whose rate is too high, after a Bonferroni "
+        f"The clearest {len(shown)} of the {len(failing):,} cells whose rate is too high, after a Bonferroni "
         "correction for the number of cells."
     )
     return Exhibit("failures", "Where models fail", caption, failing, columns=columns, left=left)

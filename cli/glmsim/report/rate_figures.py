@@ -1,5 +1,6 @@
 """Figures of error rates: ROC curves, heat maps, AUC effects, and rates along other factors."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -159,14 +160,7 @@ def auc_effects(fits: Fits) -> list[Exhibit]:
 def _pooled_auc(fits: Fits, keys: list[str]) -> pl.DataFrame:
     is_linear = pl.col("fit_link") == "identity"
     family = pl.when(is_linear).then(pl.lit(LINEAR)).otherwise("fit_family")
-    apart = Fits(
-        fits.study,
-        fits.limits,
-        fits.cells.with_columns(fit_family=family),
-        fits.rows,
-        fits.rule,
-        fits.chosen,
-    )
+    apart = replace(fits, cells=fits.cells.with_columns(fit_family=family))
     auc, reach = pl.col("auc"), 1.96 * pl.col("auc_mcse").fill_null(0)
     table = summarize(apart, keys, _RATES).filter(auc.is_not_null())
     return table.select(
@@ -215,7 +209,7 @@ def _along(fits: Fits, factor: str, index: int) -> list[Exhibit]:
             line = "-" if link == "identity" else dashes[link]
             ax.errorbar(x, part[rate], errors, linestyle=line, elinewidth=0.6, alpha=0.9, **look)
         if not is_numeric:
-            ax.set_xticks(range(len(places)), [style.wrap(str(place), 16) for place in places])
+            ax.set_xticks(range(len(places)), [style.wrap(str(place), 13) for place in places])
         ax.set(xlabel=factor, ylabel=_TITLES[rate].lower())
         ax.set_ylim(bottom=0)
     style.family_legend(figure, map(style.analyst_family, table["fit_family"], table["fit_link"]))

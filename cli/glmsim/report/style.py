@@ -43,7 +43,8 @@ def analyst_family(family: str, link: str) -> str:
 
 
 def name(level: object) -> str:
-    special = {LINEAR: "linear regression", "frechet": "Fréchet"}
+    special = {LINEAR: "linear regression", "frechet": "Fréchet", "inverse_gaussian": "inverse Gaussian"}
+    special |= {family: family.title() for family in ("weibull", "gompertz", "kumaraswamy")}
     return special.get(str(level), str(level).removesuffix(".0").replace("_", " "))
 
 

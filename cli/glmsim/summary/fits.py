@@ -154,12 +154,17 @@ class Fits:
         return np.ones(len(self.rows), bool) if self.chosen is None else self.chosen[self.cell]
 
     @cached_property
+    def _sound(self) -> Array:
+        """The rows that are good enough in themselves, whatever their dataset's other fits did."""
+        if self.rule == "none":
+            return np.isfinite(self.column("mean"))
+        return self.rows["reason"].is_null().to_numpy()
+
+    @cached_property
     def usable(self) -> Array:
         """The rows that the exclusion rule lets through."""
-        if self.rule == "none":
-            return self.present & np.isfinite(self.column("mean"))
-        converged = self.present & self.rows["reason"].is_null().to_numpy()
-        if self.rule == "fit":
+        converged = self.present & self._sound
+        if self.rule != "replicate":
             return converged
         design = self.study.design
         models = np.bincount(self.selected["_condition"], minlength=len(design.conditions))
@@ -179,9 +184,7 @@ class Fits:
         joined = self.cells.join(truths, on=keys, how="left", maintain_order="left")
         partner = joined["_true"].cast(pl.Int64).fill_null(-1).to_numpy()
         # The true model is the yardstick even where `where` leaves it out of the table.
-        usable = np.flatnonzero(
-            replace(self, chosen=None, rule="none" if self.rule == "none" else "fit").usable
-        )
+        usable = np.flatnonzero(self._sound)
         row_of = np.full((len(self.cells) + 1, self.study.design.replicates), -1)
         replicate = self.column("replicate")
         row_of[self.cell[usable], replicate[usable]] = usable

@@ -37,7 +37,7 @@ def failures(fits: Fits) -> pl.DataFrame:
     cells = cells.filter(pl.col("fpr_used") > 0)
     lower, _ = rate_bounds(cells, "fpr", 1 - 0.1 / max(len(cells), 2))
     is_high = (lower > NOMINAL) & (cells["fpr95"].to_numpy() > TOLERATED)
-    return cells.filter(is_high).sort("fpr95", descending=True)
+    return cells.with_columns(fpr_lower=lower).filter(is_high).sort("fpr_lower", descending=True)
 
 
 def verdicts(fits: Fits, failing: pl.DataFrame) -> pl.DataFrame:
@@ -57,11 +57,14 @@ def verdicts(fits: Fits, failing: pl.DataFrame) -> pl.DataFrame:
         .when(pl.col("fpr_upper") <= TOLERATED).then(pl.lit(HOLDS))
         .otherwise(pl.lit(UNDECIDED))
     )  # fmt: skip
-    # Enough that a model whose true rate is nominal is seen to hold four times in five.
-    spread = [math.sqrt(p * (1 - p)) for p in (TOLERATED, NOMINAL)]
-    enough = ((1.96 * spread[0] + 0.84 * spread[1]) / (TOLERATED - NOMINAL)) ** 2
-    replicates = fits.study.design.replicates
-    needed = (enough * replicates / pl.col("fpr_used")).clip(2 * replicates)
+    # Enough to settle it four times in five, if the true rate is nominal. Once there are that many
+    # fits, the observed rate is the better guess.
+    spread = 1.96 * math.sqrt(TOLERATED * (1 - TOLERATED)) + 0.84 * math.sqrt(NOMINAL * (1 - NOMINAL))
+    enough = (spread / (TOLERATED - NOMINAL)) ** 2
+    observed = (spread / (TOLERATED - rate).abs().clip(0.002)) ** 2
+    wanted = pl.when(pl.col("fpr_used") < enough).then(enough).otherwise(observed)
+    run = len(fits.rows) / fits.study.design.fits * fits.study.design.replicates
+    needed = (wanted * run / pl.col("fpr_used")).clip(1.5 * run)
     return models.with_columns(verdict=verdict).with_columns(
         replicates_needed=pl.when(pl.col("verdict") == UNDECIDED).then((needed / 10).ceil() * 10)
     )

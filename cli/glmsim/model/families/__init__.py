@@ -6,6 +6,7 @@ from glmsim.model.families.beta_prime import BetaPrime
 from glmsim.model.families.frechet import Frechet
 from glmsim.model.families.gamma import Gamma
 from glmsim.model.families.gompertz import Gompertz
+from glmsim.model.families.inverse_gaussian import InverseGaussian
 from glmsim.model.families.kumaraswamy import Kumaraswamy
 from glmsim.model.families.normal import Normal
 from glmsim.model.families.simplex import Simplex
@@ -24,5 +25,6 @@ _REGISTERED: list[type[Family]] = [
     Gompertz,
     TransformedNormal,
     Normal,
+    InverseGaussian,
 ]
 FAMILIES = {family.name: family for family in _REGISTERED}

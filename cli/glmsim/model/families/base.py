@@ -47,7 +47,7 @@ class Family(ABC):
 
     def __init__(self, link: Link, eta: ArrayLike, phi: ArrayLike) -> None:
         self.link = link
-        self.eta = np.asarray(eta) * 1.0 if np.ndim(eta) == 0 else np.asarray(eta)
+        self.eta = np.asarray(eta)
         self.phi = np.asarray(phi) * 1.0
 
     @classmethod
