@@ -82,7 +82,7 @@ def sample_cases(design, n, per_condition=1, every=1):
     for position, condition in enumerate(planned.conditions[::every]):
         dataset = Dataset(planned.process, condition, 1)
         for turn in range(position * per_condition, (position + 1) * per_condition):
-            model_id = ids[3 * (turn % pairs) + (turn + position + turn // pairs) % 3]
+            model_id = ids[3 * (turn % pairs) + (turn % pairs + turn // pairs) % 3]
             cases.append(Case(design, f"{dataset.id}-{model_id}", dataset, planned.models[model_id]))
     return cases
 

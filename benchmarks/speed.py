@@ -19,7 +19,7 @@ from glmsim.study.record import Study
 # By n: the baseline's sample of replicate 1, and the replicates that each engine runs. At n = 100
 # the engines run the whole design; otherwise the sample's cells, often enough to be a real study.
 SAMPLES = {30: {}, 100: {"per_condition": 2}, 1000: {"every": 3}}
-REPLICATES = {"cmdstan": {30: 3, 100: 1, 1000: 1}, "fast": {30: 30, 100: 2, 1000: 10}}
+REPLICATES = {"cmdstan": {30: 3, 100: 1, 1000: 1}, "fast": {30: 10, 100: 1, 1000: 5}}
 COLUMNS = ["fit_id", "design", "model", "cpu", "converged", "ess_bulk", "ess_tail"]
 
 

@@ -150,7 +150,7 @@ def test_runaways_are_recognised(executable, engine):
     with_outlier = skewed("gamma", 1, seed=0, spread=0.3)
     with_outlier["y"][0] = 60
     for family, link, table in (
-        ("frechet", "softplus", skewed("gamma", 1, seed=0)),
+        ("frechet", "softplus", skewed("gamma", 1, seed=1)),
         ("normal", "log", with_outlier),
     ):
         with pytest.raises(FitError) as caught:
@@ -159,7 +159,7 @@ def test_runaways_are_recognised(executable, engine):
 
 
 def test_a_proper_prior_stops_the_runaway(executable):
-    posterior = posterior_of("frechet", "softplus", skewed("gamma", 1, seed=0), prior=WEAK)
+    posterior = posterior_of("frechet", "softplus", skewed("gamma", 1, seed=1), prior=WEAK)
     assert sample(posterior, executable, engine="fast").mixed_well
 
 

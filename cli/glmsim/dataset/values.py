@@ -31,7 +31,7 @@ class Drawn:
 Value = float | Drawn
 
 
-def label(value: Value) -> str:
+def label(value: object) -> str:
     return str(value).removesuffix(".0")
 
 

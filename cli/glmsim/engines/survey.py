@@ -44,8 +44,10 @@ def survey(posterior: Posterior) -> Survey:
         return _survey_valley(posterior, mode)
     theta = mode.theta if mode else posterior.start
     plateau = posterior.family.plateau(posterior.link, posterior.y, posterior.basis.q @ theta[:-1])
-    if plateau == -np.inf or not posterior.flat_directions:
+    if not posterior.flat_directions or (mode is None and plateau == -np.inf):
         return Survey(mode, is_doubtful=mode is None)
+    if plateau == -np.inf:
+        return Survey(mode, escape_distance=_ESCAPE_DISTANCE)
     # The plateau's volume grows with each flat direction, and makes up for more of its depth.
     depth = posterior.log_likelihood(theta[None])[0] - plateau
     is_doubtful = mode is None or not depth > 16 + 2 * posterior.flat_directions

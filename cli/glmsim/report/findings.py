@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from glmsim.report import style
+from glmsim.dataset.values import label
 from glmsim.report.page import Exhibit, Section
 from glmsim.summary import verdicts as judge
 from glmsim.summary.fits import Fits
@@ -43,7 +43,7 @@ def _named(some: pl.DataFrame, models: pl.DataFrame) -> str:
 
 def _place(entry: dict[str, Any], factors: list[str]) -> str:
     return (
-        ", ".join(f"{style.name(f)} {style.name(entry[f])}" for f in factors) or "the one condition"
+        ", ".join(f"{f} {label(entry[f])}" for f in factors) or "the one condition"
     )
 
 

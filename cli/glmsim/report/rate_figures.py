@@ -24,8 +24,8 @@ def levels(table: pl.DataFrame, column: str) -> list[Any]:
 
 
 def pooled_over(fits: Fits, shown: list[str]) -> str:
-    rest = [style.name(f) for f in fits.data_factors + fits.model_factors if f not in shown]
-    rest = [name for name in rest if fits.selected[fits.factor(name)].n_unique() > 1]
+    hidden = [name for name in fits.data_factors + fits.model_factors if name not in shown]
+    rest = [name for name in hidden if fits.selected[name].n_unique() > 1]
     return f" Pooled over {', '.join(rest)}." if rest else ""
 
 

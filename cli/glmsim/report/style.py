@@ -27,6 +27,8 @@ _COLOURS = (
     *("#332288", "#CC6677", "#117733", "#0077BB", "#999933", "#882255", "#44AA99", "#AA4499"),
     *("#EE7733", "#88CCEE", "#DDCC77"),
 )
+_PROPER = {word: word.title() for word in ("weibull", "gompertz", "kumaraswamy", "gaussian")}
+_PROPER["frechet"] = "Fréchet"
 _MARKERS = "os^Dv<>PXph"
 
 
@@ -43,9 +45,8 @@ def analyst_family(family: str, link: str) -> str:
 
 
 def name(level: object) -> str:
-    special = {LINEAR: "linear regression", "frechet": "Fréchet", "inverse_gaussian": "inverse Gaussian"}
-    special |= {family: family.title() for family in ("weibull", "gompertz", "kumaraswamy")}
-    return special.get(str(level), str(level).removesuffix(".0").replace("_", " "))
+    words = "linear regression" if level == LINEAR else str(level).removesuffix(".0")
+    return " ".join(_PROPER.get(word, word) for word in words.split("_"))
 
 
 def model_name(family: str, link: str) -> str:

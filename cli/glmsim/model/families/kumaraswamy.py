@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special
 
 from glmsim.model.families.base import Family, Response, tails_from_hazard
+from glmsim.model.links import Link
 from glmsim.model.numerics import (
     LOG_2,
     NEGLIGIBLE,
@@ -30,6 +31,14 @@ class Kumaraswamy(Family):
     name = "kumaraswamy"
     fixed_support = UNIT
     cost = 3.5
+
+    @classmethod
+    def plateau(cls, link: Link, y: Array, eta: Array) -> float:
+        # Under the cauchit, q falls only as 1 / log(eta). The likelihood never quite levels off,
+        # but from about eta = 15 it falls more slowly than the volume grows.
+        if link.name != "cauchit":
+            return -np.inf
+        return float(cls(link, 15.0, np.geomspace(0.02, 5, 12)[:, None]).log_density(y).sum(axis=1).max())
 
     def _log_q(self) -> Array:
         log_power = self.phi * self.log_mu

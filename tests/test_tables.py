@@ -1,0 +1,81 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from glmsim.errors import InputError
+from glmsim.tables.select import load_columns
+from glmsim.tables.write import write_csv
+
+CLEAN = "y,x,g\n0.5,1200,a\n1.25,-3,b\n2,4.5,a\n"
+
+
+def load(folder, text, **options):
+    path = folder / "data.csv"
+    path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return load_columns(path, ["y", "x", "g"], **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
+        CLEAN.replace("1200", '"1,200"'),
+        CLEAN.replace(",", " , ").replace("y", "Y"),
+        CLEAN.replace("\n", ",,\n\n,,,,\n"),
+        "Survey of y x g\n\n" + CLEAN,
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        '"","y","x","g"\n"1",0.5,1200,"a"\n"2",1.25,-3,"b"\n"3",2,4.5,"a"\n',
+        '"y" "x" "g"\n"1" 0.5 1.2e+03 "a"\n"2" 1.25 -3 "b"\n"3" 2 4.5 "a"\n',
+        CLEAN + "NA,1,a\n3,,b\n4,5,NA\n",
+    ],
+)
+def test_files_as_people_save_them(tmp_path, text):
+    table = load(tmp_path, text).table
+    expected = {"y": [0.5, 1.25, 2], "x": [1200, -3, 4.5], "g": ["a", "b", "a"]}
+    assert {name: values.tolist() for name, values in table.items()} == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("4.5", "4,5"), "line 4: 4 values under 3 headings"),
+        (CLEAN.replace("0.5", "0,5"), "line 2: 4 values under 3 headings"),
+        (CLEAN.replace("-3", "n.d."), "line 3, column 'x': 'n.d.' is not a plain number"),
+        ("y,x,g\n1,5%,a\n2,7%,b\n3,9%,a\n", "line 2, column 'x'"),
+        ("y;x;g\n1;1,200;a\n2;3,400;b\n", "decimal or thousands"),
+        (CLEAN.replace("x", "xx"), "did you mean 'xx'"),
+        (CLEAN.replace("4.5,a", "4.5,A"), "looks like"),
+        (CLEAN.replace(",b", ",a"), "every row has 'a'"),
+        (CLEAN + "3.75,1201.5,Total\n", "summary row"),
+        (CLEAN.replace("-3", "1e999"), "infinite on line 3"),
+        (CLEAN.replace(",b", ",é").encode("cp1252"), "UTF-8"),
+        ("y,x,g,x\n1,2,a,3\n", "2 columns are called 'x'"),
+        ("", "is empty"),
+        ("y,x,g\n", "no row"),
+    ],
+)
+def test_doubtful_files_get_a_message(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        load(tmp_path, text)
+
+
+def test_the_decimal_mark_can_be_stated(tmp_path):
+    text = "y;x;g\n1;1,200;a\n2;3,400;b\n"
+    assert load(tmp_path, text, decimal=",").table["x"].tolist() == [1.2, 3.4]
+    assert load(tmp_path, text, decimal=".").table["x"].tolist() == [1200, 3400]
+
+
+def test_parquet_rows_with_gaps_are_dropped_and_counted(tmp_path):
+    frame = pl.DataFrame({"y": [1, 2, None, 4], "x": [1, np.nan, 3, 4.0], "g": [True, False, True, False]}, strict=False)
+    frame.write_parquet(tmp_path / "data.parquet")
+    loaded = load_columns(tmp_path / "data.parquet", ["y", "x", "g"])
+    assert loaded.table["y"].tolist() == [1, 4]
+    assert {name: rows.tolist() for name, rows in loaded.dropped.items()} == {"y": [3], "x": [2]}
+
+
+def test_written_text_is_no_spreadsheet_formula(tmp_path):
+    write_csv(pl.DataFrame({"=a": ["=1+1", "@x", "-0.5", "b"], "n": [-1, 2, 3, 4]}), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "'=a,n\n'=1+1,-1\n'@x,2\n-0.5,3\nb,4\n"
