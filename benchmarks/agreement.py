@@ -37,7 +37,9 @@ def compare(case):
     for engine in ("fast", "cmdstan"):
         try:
             rng = stream(case.fit_id, engine)
-            draws = dispatch.sample(posterior, Settings(engine), [1], rng, program.ensure().executable)
+            draws = dispatch.sample(
+                posterior, Settings(engine), [1], rng, program.ensure().executable
+            )
         except FitError as error:
             row[engine] = error.reason + (" after sampling" if error.engine else " unsampled")
             continue
@@ -53,22 +55,28 @@ def compare(case):
     return row
 
 
-
-
-
 def main():
     plain_stan.compiled()
     # At n = 100, every family and link under every condition.
     cases = [*sample_cases("unit", 100, 16), *sample_cases("positive", 100, 15)]
-    cases += [case for d in DESIGNS for case in (*sample_cases(d, 20), *sample_cases(d, 1000, every=3))]
+    cases += [
+        case for d in DESIGNS for case in (*sample_cases(d, 20), *sample_cases(d, 1000, every=3))
+    ]
     rows = pl.DataFrame(in_parallel(compare, cases), infer_schema_length=None)
     rows.write_parquet(OUTPUT / "agreement.parquet")
     scored = rows.drop_nulls("mean")
     z = pl.col(STATISTICS)
-    summary = [pl.len().alias("fits"), z.mean().name.prefix("mean z "), z.std().name.prefix("sd z ")]
+    summary = [
+        pl.len().alias("fits"),
+        z.mean().name.prefix("mean z "),
+        z.std().name.prefix("sd z "),
+    ]
     summary.append(pl.max_horizontal(z.abs()).max().alias("largest"))
     for key in ("n", "family"):
-        show(f"Differences over their Monte Carlo SE, by {key}", scored.group_by(key).agg(summary).sort(key))
+        show(
+            f"Differences over their Monte Carlo SE, by {key}",
+            scored.group_by(key).agg(summary).sort(key),
+        )
     keys = ["n", "fast", "cmdstan", "plain NUTS"]
     show("Outcomes", rows.group_by(keys).len("fits").sort(keys))
 

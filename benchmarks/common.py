@@ -60,13 +60,24 @@ def paper_config(design, n, cases=None):
         kept = {case.dataset.condition.id: case.model for case in cases}
         config["exclude"] = []
         for c in expand(paper_config(design, n)).design.conditions:
-            where = {"data_family": c.family, "data_link": c.link, "shape": c.shape, "effect": c.effect_label}
+            where = {
+                "data_family": c.family,
+                "data_link": c.link,
+                "shape": c.shape,
+                "effect": c.effect_label,
+            }
             if (model := kept.get(c.id)) is None:
                 config["exclude"].append(where)
                 continue
-            own = {"fit_family": model.family, "fit_link": model.link, "formula": model.formula.text}
+            own = {
+                "fit_family": model.family,
+                "fit_link": model.link,
+                "formula": model.formula.text,
+            }
             for key, level in own.items():
-                others = [other for other in config["fit"][key.removeprefix("fit_")] if other != level]
+                others = [
+                    other for other in config["fit"][key.removeprefix("fit_")] if other != level
+                ]
                 config["exclude"].append(where | {key: others})
     OUTPUT.mkdir(parents=True, exist_ok=True)
     path = OUTPUT / f"{design}-{n}{'-sample' * bool(cases)}.yaml"
@@ -83,7 +94,9 @@ def sample_cases(design, n, per_condition=1, every=1):
         dataset = Dataset(planned.process, condition, 1)
         for turn in range(position * per_condition, (position + 1) * per_condition):
             model_id = ids[3 * (turn % pairs) + (turn % pairs + turn // pairs) % 3]
-            cases.append(Case(design, f"{dataset.id}-{model_id}", dataset, planned.models[model_id]))
+            cases.append(
+                Case(design, f"{dataset.id}-{model_id}", dataset, planned.models[model_id])
+            )
     return cases
 
 
@@ -96,7 +109,9 @@ def timed(*arguments):
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise RuntimeError(f"{command} failed")
-    return Timing(usage.ru_utime + usage.ru_stime, time.monotonic() - started, usage.ru_maxrss / 1024)
+    return Timing(
+        usage.ru_utime + usage.ru_stime, time.monotonic() - started, usage.ru_maxrss / 1024
+    )
 
 
 def cpu_seconds():
@@ -111,7 +126,11 @@ def outcome(case, seconds, effect=None, divergences=0):
         return row | {"converged": False, "ess_bulk": None, "ess_tail": None}
     found = diagnose(effect)._asdict()
     reason = Limits().reason(found | {"divergences": int(divergences)})
-    return row | {"converged": reason is None, "ess_bulk": found["ess_bulk"], "ess_tail": found["ess_tail"]}
+    return row | {
+        "converged": reason is None,
+        "ess_bulk": found["ess_bulk"],
+        "ess_tail": found["ess_tail"],
+    }
 
 
 def in_parallel(function, items):
@@ -130,4 +149,7 @@ def show(title, table):
     options = {"tbl_rows": -1, "tbl_cols": -1, "tbl_width_chars": 250, "fmt_str_lengths": 100}
     options |= {"tbl_hide_dataframe_shape": True, "tbl_hide_column_data_types": True}
     with pl.Config(tbl_formatting="MARKDOWN", **options):
-        print(f"\n## {title}\n\n{table.with_columns(pl.selectors.float().round_sig_figs(3))}", flush=True)
+        print(
+            f"\n## {title}\n\n{table.with_columns(pl.selectors.float().round_sig_figs(3))}",
+            flush=True,
+        )

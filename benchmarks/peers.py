@@ -24,7 +24,9 @@ BRMS = {
 
 def has_brms():
     probe = ["Rscript", "-e", "stopifnot(nzchar(system.file(package='brms')))"]
-    return bool(shutil.which("Rscript")) and not subprocess.run(probe, capture_output=True).returncode
+    return (
+        bool(shutil.which("Rscript")) and not subprocess.run(probe, capture_output=True).returncode
+    )
 
 
 def brms(cases):
@@ -59,7 +61,14 @@ def _pymc_likelihoods(pm, pt, eta, phi):
     }
 
 
-PYMC = ("beta:logit", "gamma:log", "weibull:log", "transformed_normal:logit", "transformed_normal:log", "normal:identity")
+PYMC = (
+    "beta:logit",
+    "gamma:log",
+    "weibull:log",
+    "transformed_normal:logit",
+    "transformed_normal:log",
+    "normal:identity",
+)
 
 
 def nutpie(cases):
@@ -82,8 +91,17 @@ def nutpie(cases):
         started = cpu_seconds()
         trace = nutpie.sample(
             compiled[width].with_data(x=x, y=case.y),
-            draws=2000, tune=500, chains=2, cores=1, seed=1, progress_bar=False, save_warmup=False,
-        )  # fmt: skip
-        effect, divergences = trace.posterior["b"].values[..., 0], trace.sample_stats["diverging"].values.sum()
+            draws=2000,
+            tune=500,
+            chains=2,
+            cores=1,
+            seed=1,
+            progress_bar=False,
+            save_warmup=False,
+        )
+        effect, divergences = (
+            trace.posterior["b"].values[..., 0],
+            trace.sample_stats["diverging"].values.sum(),
+        )
         rows.append(outcome(case, cpu_seconds() - started, effect, divergences))
     return rows

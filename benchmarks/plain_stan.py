@@ -27,9 +27,17 @@ def sample(family, link, x, y):
     data |= {"N": len(y), "K": x.shape[1] - 1, "Y": y, "X": x[:, 1:]}
     with tempfile.TemporaryDirectory() as scratch:
         fit = compiled().sample(
-            data, chains=2, parallel_chains=1, iter_warmup=500, iter_sampling=2000, adapt_delta=0.8,
-            seed=1, show_progress=False, output_dir=scratch, timeout=_TIMEOUT * max(1, len(y) / 100),
-        )  # fmt: skip
+            data,
+            chains=2,
+            parallel_chains=1,
+            iter_warmup=500,
+            iter_sampling=2000,
+            adapt_delta=0.8,
+            seed=1,
+            show_progress=False,
+            output_dir=scratch,
+            timeout=_TIMEOUT * max(1, len(y) / 100),
+        )
         return fit.stan_variable("b")[:, 0].reshape(2, -1), fit.divergences.sum()
 
 

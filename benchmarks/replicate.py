@@ -24,18 +24,27 @@ def rates(study):
     table = study.summarize(keys)
     return pl.concat(
         table.select(
-            *keys, level=pl.lit(level / 100), rate=pl.lit(rate), ours=f"{rate}{level}",
-            mcse=f"{rate}{level}_mcse", used=f"{rate}_used", lost=f"{rate}_lost",
+            *keys,
+            level=pl.lit(level / 100),
+            rate=pl.lit(rate),
+            ours=f"{rate}{level}",
+            mcse=f"{rate}{level}_mcse",
+            used=f"{rate}_used",
+            lost=f"{rate}_lost",
         )
         for level in (50, 80, 90, 95)
         for rate in ("fpr", "tpr")
-    )  # fmt: skip
+    )
 
 
 def rmse(study):
     keys = ["shape", "data_family", "fit_link", "fit_family"]
     return study.summarize(keys).select(
-        *keys, ours="rmse_median", mcse="rmse_median_mcse", used="estimates_used", lost="estimates_lost"
+        *keys,
+        ours="rmse_median",
+        mcse="rmse_median_mcse",
+        used="estimates_used",
+        lost="estimates_lost",
     )
 
 
@@ -49,24 +58,44 @@ def auc_effects(study, published):
         levels |= {f"fit_{kind}": row["fit_level"]}
         levels |= {f"data_{kind}": row["data_level"]} if row["data_level"] else {}
         values.append(model.effects([], **levels)["estimate"].item())
-    return published.drop("source", "lower", "upper").rename({"estimate": "published"}).with_columns(ours=pl.Series(values))
+    return (
+        published.drop("source", "lower", "upper")
+        .rename({"estimate": "published"})
+        .with_columns(ours=pl.Series(values))
+    )
 
 
 def main(folders):
     studies = dict(zip(DESIGNS, map(glmsim.open_study, folders), strict=True))
 
     def both(measure):
-        return pl.concat(measure(study).with_columns(domain=pl.lit(name)) for name, study in studies.items())
+        return pl.concat(
+            measure(study).with_columns(domain=pl.lit(name)) for name, study in studies.items()
+        )
 
     keys = ["domain", "shape", "fit_link", "fit_family", "level"]
-    roc = pl.read_csv(PUBLISHED / "roc_by_shape.csv").unpivot(index=keys, variable_name="rate", value_name="published")
-    medians = pl.read_csv(PUBLISHED / "rmse.csv").rename({"link": "fit_link", "median": "published"}).drop("q025", "q975")
+    roc = pl.read_csv(PUBLISHED / "roc_by_shape.csv").unpivot(
+        index=keys, variable_name="rate", value_name="published"
+    )
+    medians = (
+        pl.read_csv(PUBLISHED / "rmse.csv")
+        .rename({"link": "fit_link", "median": "published"})
+        .drop("q025", "q975")
+    )
     effects = pl.read_csv(PUBLISHED / "auc_effects.csv")
     gap = pl.col("ours") - pl.col("published")
     comparisons = {
         "rates": (roc.join(both(rates), on=[*keys, "rate"], how="left"), gap, 0.03),
-        "rmse": (medians.join(both(rmse), on=medians.columns[:-1], how="left"), gap / pl.col("published"), 0.1),
-        "auc_effects": (pl.concat(auc_effects(s, effects.filter(domain=d)) for d, s in studies.items()), gap, 0.02),
+        "rmse": (
+            medians.join(both(rmse), on=medians.columns[:-1], how="left"),
+            gap / pl.col("published"),
+            0.1,
+        ),
+        "auc_effects": (
+            pl.concat(auc_effects(s, effects.filter(domain=d)) for d, s in studies.items()),
+            gap,
+            0.02,
+        ),
     }
     OURS.mkdir(exist_ok=True)
     for name, (table, difference, tolerance) in comparisons.items():
@@ -74,17 +103,28 @@ def main(folders):
         write_csv(table.with_columns(pl.selectors.float().round(5)), OURS / f"{name}.csv")
         table = table.filter(~NO_TARGET) if "fit_link" in table.columns else table
         is_close = (pl.col("difference").abs() <= tolerance).fill_null(False)
-        figures = table.select(values=pl.len(), within=is_close.sum(), share=is_close.mean(), median_gap=pl.col("difference").abs().median())
+        figures = table.select(
+            values=pl.len(),
+            within=is_close.sum(),
+            share=is_close.mean(),
+            median_gap=pl.col("difference").abs().median(),
+        )
         show(f"{name}: within {tolerance}", figures)
         show(f"{name}: the rest", table.filter(~is_close))
     for name, study in studies.items():
         rows = pl.concat([study.results, study.excluded], how="diagonal")
         totals = rows.select(
-            fits=pl.len(), missing=study.missing, lost=pl.col("reason").count(),
-            fell_back=(pl.col("engine") != "fast").sum(), core_hours=pl.col("cpu_seconds").sum() / 3600,
-        )  # fmt: skip
+            fits=pl.len(),
+            missing=study.missing,
+            lost=pl.col("reason").count(),
+            fell_back=(pl.col("engine") != "fast").sum(),
+            core_hours=pl.col("cpu_seconds").sum() / 3600,
+        )
         show(f"{name}: the run", totals)
-        show(f"{name}: lost", study.excluded.group_by("fit_family", "fit_link", "reason").len("fits").sort("fits"))
+        show(
+            f"{name}: lost",
+            study.excluded.group_by("fit_family", "fit_link", "reason").len("fits").sort("fits"),
+        )
 
 
 if __name__ == "__main__":

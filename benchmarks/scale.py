@@ -38,13 +38,23 @@ def gamma_study(name, n, replicates):
 def start():
     timings = {"--help": timed("--help")}
     for design in DESIGNS:
-        timings[f"plan {design}"] = timed("plan", ROOT / f"configs/paper_{design}.yaml", "-o", FOLDER / design)
+        timings[f"plan {design}"] = timed(
+            "plan", ROOT / f"configs/paper_{design}.yaml", "-o", FOLDER / design
+        )
     show("Starting", table(timings))
 
 
 def workers():
     options = ("--engine", "fast", "--replicates", 2)
-    show("6,912 fast fits", table({f"-j {j}": timed("run", UNIT, "-o", FOLDER / f"j{j}", *options, "-j", j) for j in (1, 2)}))
+    show(
+        "6,912 fast fits",
+        table(
+            {
+                f"-j {j}": timed("run", UNIT, "-o", FOLDER / f"j{j}", *options, "-j", j)
+                for j in (1, 2)
+            }
+        ),
+    )
 
 
 def _inflated(replicates, files):
@@ -60,24 +70,41 @@ def _inflated(replicates, files):
     for number in range(files):
         index = np.arange(number * per_file, (number + 1) * per_file)
         noise = pl.Series(rng.normal(0, 0.1, per_file))
-        part = rows[index % len(rows)].with_columns(
-            located + noise, pl.col("sd", "rmse", "ess_bulk", "ess_tail", "cpu_seconds") * (1 + noise / 9),
-            replicate=index // len(rows) + 1,
-        ).with_columns(
-            dataset_id=pl.format("{}-{}", "condition_id", "replicate"),
-            fit_id=pl.format("{}-{}-{}", "condition_id", "replicate", "model_id"),
-        )  # fmt: skip
-        pq.write_table(part.to_arrow().cast(schema), folder / f"shards/shard-{number:04d}-0.parquet", compression="zstd")
+        part = (
+            rows[index % len(rows)]
+            .with_columns(
+                located + noise,
+                pl.col("sd", "rmse", "ess_bulk", "ess_tail", "cpu_seconds") * (1 + noise / 9),
+                replicate=index // len(rows) + 1,
+            )
+            .with_columns(
+                dataset_id=pl.format("{}-{}", "condition_id", "replicate"),
+                fit_id=pl.format("{}-{}-{}", "condition_id", "replicate", "model_id"),
+            )
+        )
+        pq.write_table(
+            part.to_arrow().cast(schema),
+            folder / f"shards/shard-{number:04d}-0.parquet",
+            compression="zstd",
+        )
     return folder
 
 
 def results():
     folder = _inflated(400, 1600)
-    timings = {command: timed(command, folder) for command in ("status", "collect", "summarize", "report")}
+    timings = {
+        command: timed(command, folder) for command in ("status", "collect", "summarize", "report")
+    }
     timings["summarize --by"] = timed("summarize", folder, "--by", "fit_family,fit_link")
-    show(f"1,382,400 fits; the page is {(folder / 'report.html').stat().st_size / 1e6:.1f} MB", table(timings))
+    show(
+        f"1,382,400 fits; the page is {(folder / 'report.html').stat().st_size / 1e6:.1f} MB",
+        table(timings),
+    )
     folder = _inflated(4000, 1600)
-    show("13,824,000 fits", table({command: timed(command, folder) for command in ("status", "collect", "summarize")}))
+    show(
+        "13,824,000 fits",
+        table({command: timed(command, folder) for command in ("status", "collect", "summarize")}),
+    )
 
 
 def rows():
@@ -85,10 +112,14 @@ def rows():
     for n in (10_000, 100_000):
         config = gamma_study(f"rows{n}", n, 1)
         for engine in ("fast", "cmdstan"):
-            timings[f"run, {engine}, n = {n:,}"] = timed("run", config, "-o", FOLDER / f"{engine}{n}", "--engine", engine)
+            timings[f"run, {engine}, n = {n:,}"] = timed(
+                "run", config, "-o", FOLDER / f"{engine}{n}", "--engine", engine
+            )
         rng = np.random.default_rng(0)
         x, group = rng.uniform(0, 3, n), rng.choice(list("abc"), n)
-        pl.DataFrame({"y": rng.gamma(4, np.exp(np.sin(x))), "x": x, "g": group}).write_csv(FOLDER / "data.csv")
+        pl.DataFrame({"y": rng.gamma(4, np.exp(np.sin(x))), "x": x, "g": group}).write_csv(
+            FOLDER / "data.csv"
+        )
         options = ("--formula", "y ~ s(x) + g", "--model", "gamma:log", "-o", FOLDER / "check")
         timings[f"check, n = {n:,}"] = timed("check", FOLDER / "data.csv", *options)
     show("One gamma fit to many rows", table(timings))
@@ -101,10 +132,17 @@ def metrics():
         for name, wanted in (("plain", []), ("scored", ["loo", "log_score", "crps", "rmse"])):
             config = config_file(name, base, metrics=wanted, replicates=2)
             timed("run", config, "-o", FOLDER / f"{name}-{design}", "--engine", "fast")
-            cost.append(read_study(FOLDER / f"{name}-{design}").select("fit_family", "cpu_seconds", run=pl.lit(name)))
+            cost.append(
+                read_study(FOLDER / f"{name}-{design}").select(
+                    "fit_family", "cpu_seconds", run=pl.lit(name)
+                )
+            )
     both = pl.concat([*cost, *(part.with_columns(fit_family=pl.lit("all")) for part in cost)])
     means = both.pivot("run", index="fit_family", values="cpu_seconds", aggregate_function="mean")
-    show("LOO and held-out scores", means.select("fit_family", added_ms=1000 * (pl.col("scored") - pl.col("plain"))))
+    show(
+        "LOO and held-out scores",
+        means.select("fit_family", added_ms=1000 * (pl.col("scored") - pl.col("plain"))),
+    )
 
 
 def slurm():
@@ -124,7 +162,10 @@ def slurm():
                 found.append({"fits": replicates, "seconds": wall, "overhead": wall - fitting})
         finally:
             subprocess.run([script, "stop", cluster], check=True)
-    show("One Slurm task", pl.DataFrame(found).with_columns(share=pl.col("overhead") / pl.col("seconds")))
+    show(
+        "One Slurm task",
+        pl.DataFrame(found).with_columns(share=pl.col("overhead") / pl.col("seconds")),
+    )
 
 
 if __name__ == "__main__":

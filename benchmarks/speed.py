@@ -11,7 +11,17 @@ import polars as pl
 
 import peers
 import plain_stan
-from common import DESIGNS, OUTPUT, WORKERS, in_parallel, paper_config, read_study, sample_cases, show, timed
+from common import (
+    DESIGNS,
+    OUTPUT,
+    WORKERS,
+    in_parallel,
+    paper_config,
+    read_study,
+    sample_cases,
+    show,
+    timed,
+)
 from glmsim.engines import program
 from glmsim.plan.shards import total_seconds
 from glmsim.study.record import Study
@@ -39,11 +49,14 @@ def our_engine(engine, design, n, cases):
     # Start-up, planning, saving and collecting are shared out over the fits.
     own = pl.col("cpu_seconds")
     return read_study(folder).select(
-        *COLUMNS[:1], pl.lit(design).alias("design"), "model", *COLUMNS[4:],
+        *COLUMNS[:1],
+        pl.lit(design).alias("design"),
+        "model",
+        *COLUMNS[4:],
         cpu=own * timing.cpu / own.sum(),
         fell_back=pl.col("engine") != engine,
         estimate=total_seconds(Study.open(folder).design) / pl.len(),
-    )  # fmt: skip
+    )
 
 
 def measure(n, cases):
@@ -53,7 +66,8 @@ def measure(n, cases):
     tools = {"baseline": cached(f"baseline-{n}", baseline)}
     for engine in REPLICATES:
         tools[engine] = pl.concat(
-            cached(f"{engine}-{d}-{n}", lambda e=engine, d=d: our_engine(e, d, n, cases[d])) for d in DESIGNS
+            cached(f"{engine}-{d}-{n}", lambda e=engine, d=d: our_engine(e, d, n, cases[d]))
+            for d in DESIGNS
         )
     return tools
 
@@ -81,9 +95,14 @@ def report(n, tools):
     ).with_columns(family=pl.col("model").str.split(":").list.first())
     good = pl.col("ess_bulk", "ess_tail").filter("converged")
     quality = [pl.len().alias("fits"), pl.col("converged").mean(), good.median()]
-    quality.append((pl.col("ess_bulk") / pl.col("cpu")).filter("converged").median().alias("ESS a CPU second"))
+    quality.append(
+        (pl.col("ess_bulk") / pl.col("cpu")).filter("converged").median().alias("ESS a CPU second")
+    )
     both = pl.concat([shared, shared.with_columns(family=pl.lit("all"))])
-    show(f"n = {n}: on the baseline's fits", both.group_by("family", "tool").agg(quality).sort("family", "tool"))
+    show(
+        f"n = {n}: on the baseline's fits",
+        both.group_by("family", "tool").agg(quality).sort("family", "tool"),
+    )
     runs = pl.concat(tools[engine].with_columns(engine=pl.lit(engine)) for engine in REPLICATES)
     totals = runs.group_by("engine", maintain_order=True).agg(
         pl.col("converged", "fell_back").mean(),
@@ -97,12 +116,19 @@ def report(n, tools):
 def _run_peer(job):
     name, cases = job
     path = OUTPUT / f"{name}-{cases[0].model.label.replace(':', '-')}"
-    return cached(path.name, lambda: pl.DataFrame(getattr(peers, name)(cases))).with_columns(tool=pl.lit(name))
+    return cached(path.name, lambda: pl.DataFrame(getattr(peers, name)(cases))).with_columns(
+        tool=pl.lit(name)
+    )
 
 
 def report_peers(labels, cases, measured):
-    everything = [case for by_design in cases.values() for part in by_design.values() for case in part]
-    installed = {"brms": peers.BRMS if peers.has_brms() else (), "nutpie": peers.PYMC if peers.has_nutpie() else ()}
+    everything = [
+        case for by_design in cases.values() for part in by_design.values() for case in part
+    ]
+    installed = {
+        "brms": peers.BRMS if peers.has_brms() else (),
+        "nutpie": peers.PYMC if peers.has_nutpie() else (),
+    }
     jobs = [
         (name, [case for case in everything if case.model.label == label])
         for name, supported in installed.items()
@@ -114,7 +140,9 @@ def report_peers(labels, cases, measured):
         return
     theirs = pl.concat(in_parallel(_run_peer, jobs)).select(*COLUMNS, "tool")
     ours = pl.concat(
-        rows.select(*COLUMNS, tool=pl.lit(tool), n=n) for n, tools in measured.items() for tool, rows in tools.items()
+        rows.select(*COLUMNS, tool=pl.lit(tool), n=n)
+        for n, tools in measured.items()
+        for tool, rows in tools.items()
     ).join(theirs, on="fit_id", how="semi")
     rows = pl.concat([ours, theirs.join(ours.select("fit_id", "n").unique(), on="fit_id")])
     for title, value in {
@@ -122,13 +150,20 @@ def report_peers(labels, cases, measured):
         "bulk ESS a CPU second": (pl.col("ess_bulk") / pl.col("cpu")).median(),
         "share converged": pl.col("converged").mean(),
     }.items():
-        table = rows.group_by("model", "n", "tool", maintain_order=True).agg(value=value, fits=pl.len())
-        show(f"Peers: {title}", table.pivot("tool", index=["model", "n", "fits"], values="value").sort("n", "model"))
+        table = rows.group_by("model", "n", "tool", maintain_order=True).agg(
+            value=value, fits=pl.len()
+        )
+        show(
+            f"Peers: {title}",
+            table.pivot("tool", index=["model", "n", "fits"], values="value").sort("n", "model"),
+        )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", nargs="*", metavar="FAMILY:LINK", help="default: all that they have")
+    parser.add_argument(
+        "--peers", nargs="*", metavar="FAMILY:LINK", help="default: all that they have"
+    )
     labels = parser.parse_args().peers
     program.ensure()
     plain_stan.compiled()

@@ -21,9 +21,13 @@ def classical_fit(data, formula, family, link):
     return assembled.posterior, maximum_likelihood(assembled.posterior, assembled.penalty)
 
 
-@pytest.mark.parametrize("fit", ML_FITS, ids=lambda fit: f"{fit['data']}-{fit['family']}-{fit['link']}")
+@pytest.mark.parametrize(
+    "fit", ML_FITS, ids=lambda fit: f"{fit['data']}-{fit['family']}-{fit['link']}"
+)
 def test_maximum_likelihood_matches_r(fit):
-    formula = " ".join(f"C({word})" if word in fit["factors"] else word for word in fit["formula"].split())
+    formula = " ".join(
+        f"C({word})" if word in fit["factors"] else word for word in fit["formula"].split()
+    )
     posterior, found = classical_fit(fit["data"], formula, fit["family"], fit["link"])
     assert found.log_likelihood == pytest.approx(fit["logLik"], abs=1e-4)
     assert found.df == fit["n_parameters"]
@@ -35,14 +39,28 @@ def test_maximum_likelihood_matches_r(fit):
 
 def test_smoothness_is_that_of_mgcvs_reml():
     rows = reference("rent_smooth_fits.csv")
-    (row,) = (r for r in rows if (r["family"], r["link"], r["smoothing"]) == ("normal", "identity", "REML"))
+    (row,) = (
+        r
+        for r in rows
+        if (r["family"], r["link"], r["smoothing"]) == ("normal", "identity", "REML")
+    )
     _, found = classical_fit("rent.csv", "R ~ s(Fl) + s(A) + C(loc) + C(H)", "normal", "identity")
-    assert (found.df, found.log_likelihood) == pytest.approx((float(row["df"]), float(row["logLik"])), abs=0.1)
+    assert (found.df, found.log_likelihood) == pytest.approx(
+        (float(row["df"]), float(row["logLik"])), abs=0.1
+    )
 
 
 def test_rent_reproduces_bamlss(tmp_path):
     models = ("--model", "normal:identity", "--model", "gamma:log")
-    glmsim("check", real_data("rent.csv"), "--formula", "R ~ s(Fl) + s(A) + C(loc) + C(H)", *models, "-o", tmp_path)
+    glmsim(
+        "check",
+        real_data("rent.csv"),
+        "--formula",
+        "R ~ s(Fl) + s(A) + C(loc) + C(H)",
+        *models,
+        "-o",
+        tmp_path,
+    )
     table = pl.read_csv(tmp_path / "comparison.csv")
     assert table.select("rank", "family").rows() == [(1, "gamma"), (2, "normal")]
     for published in json.loads((REFERENCE / "rent_bamlss.json").read_text())["published"]:
@@ -57,7 +75,9 @@ def test_rent_reproduces_bamlss(tmp_path):
 def test_exact_ones_get_a_remedy(tmp_path):
     arguments = ("--formula", "accuracy1 ~ dyslexia * iq", "--model", "beta:logit", "-o", tmp_path)
     message = glmsim("check", real_data("reading_skills.csv"), *arguments, status=2).stderr
-    assert all(part in message for part in ("'accuracy1'", "13 are on the boundary", "lines ", "--bounds"))
+    assert all(
+        part in message for part in ("'accuracy1'", "13 are on the boundary", "lines ", "--bounds")
+    )
 
 
 @pytest.fixture
@@ -67,10 +87,29 @@ def shares():
 
 def test_without_models_it_tries_those_that_suit(tmp_path, shares):
     shares.write_csv(tmp_path / "data.csv")
-    glmsim("check", tmp_path / "data.csv", "--formula", "y ~ x + z", "--engine", "fast", "--kfold", 3, "-o", tmp_path)
+    glmsim(
+        "check",
+        tmp_path / "data.csv",
+        "--formula",
+        "y ~ x + z",
+        "--engine",
+        "fast",
+        "--kfold",
+        3,
+        "-o",
+        tmp_path,
+    )
     table = pl.read_csv(tmp_path / "comparison.csv")
-    assert set(table["family"]) == {"beta", "kumaraswamy", "simplex", "transformed_normal", "normal"}
-    assert table["elpd_diff"].to_list() == pytest.approx((table["elpd_loo"] - table["elpd_loo"].max()).to_list())
+    assert set(table["family"]) == {
+        "beta",
+        "kumaraswamy",
+        "simplex",
+        "transformed_normal",
+        "normal",
+    }
+    assert table["elpd_diff"].to_list() == pytest.approx(
+        (table["elpd_loo"] - table["elpd_loo"].max()).to_list()
+    )
     assert table["elpd_kfold_diff_se"].count() == len(table)
     terms = pl.read_csv(tmp_path / "coefficients.csv").filter(family="beta", link="logit")
     assert terms["term"].to_list() == ["Intercept", "x", "z", "phi"]
@@ -80,10 +119,23 @@ def test_without_models_it_tries_those_that_suit(tmp_path, shares):
 def test_scores_stay_on_the_users_scale(shares):
     percent = shares.with_columns(y=20 + 50 * pl.col("y"))
     rescaled, direct = (
-        api.fit(percent, "y ~ x + z", "normal:identity", prior="flat", engine="fast", bounds=bounds).measures
+        api.fit(
+            percent, "y ~ x + z", "normal:identity", prior="flat", engine="fast", bounds=bounds
+        ).measures
         for bounds in ((20, 70), None)
     )
-    for name in ("log_likelihood", "aic", "bic", "dic", "waic", "waic1", "elpd_loo", "crps", "log_score", "spherical"):
+    for name in (
+        "log_likelihood",
+        "aic",
+        "bic",
+        "dic",
+        "waic",
+        "waic1",
+        "elpd_loo",
+        "crps",
+        "log_score",
+        "spherical",
+    ):
         assert rescaled[name] == pytest.approx(direct[name], rel=2e-3), name
 
 
@@ -97,7 +149,9 @@ def test_the_weak_prior_is_weak_in_any_units(shares):
 
 
 def test_a_stated_prior_is_used(shares):
-    fit = api.fit(shares.to_pandas(), "y ~ x + z", "beta:logit", prior=["x=normal(2, 0.001)"], engine="fast")
+    fit = api.fit(
+        shares.to_pandas(), "y ~ x + z", "beta:logit", prior=["x=normal(2, 0.001)"], engine="fast"
+    )
     assert fit.draws["x"].mean() == pytest.approx(2, abs=0.001)
 
 
@@ -105,7 +159,10 @@ def test_a_smooth_finds_a_curve_and_leaves_a_line_straight():
     rng = np.random.default_rng(0)
     x, z = rng.uniform(-3, 3, (2, 500))
     table = {"y": rng.normal(np.sin(2 * x) + 0.5 * z, 0.3), "x": x, "z": z}
-    curved, straight = (api.fit(table, f"y ~ s(x, k=15) + {term}", "normal:identity", engine="fast") for term in ("s(z)", "z"))
+    curved, straight = (
+        api.fit(table, f"y ~ s(x, k=15) + {term}", "normal:identity", engine="fast")
+        for term in ("s(z)", "z")
+    )
     assert curved.draws["phi"].mean() == pytest.approx(0.3, abs=0.03)
     assert 0 <= curved.measures["df"] - straight.measures["df"] + 0.05 < 2.5
 
@@ -131,4 +188,6 @@ def test_a_model_that_did_not_converge_is_not_ranked(tmp_path, shares, monkeypat
     shares.write_csv(tmp_path / "data.csv")
     arguments = ("--formula", "y ~ x", "--model", "beta:logit", "--engine", "fast", "-o", tmp_path)
     glmsim("check", tmp_path / "data.csv", *arguments, status=1)
-    assert pl.read_csv(tmp_path / "comparison.csv").select("rank", "problem", "elpd_loo").rows() == [(None, "low ESS", None)]
+    assert pl.read_csv(tmp_path / "comparison.csv").select(
+        "rank", "problem", "elpd_loo"
+    ).rows() == [(None, "low ESS", None)]

@@ -95,7 +95,9 @@ def test_errors_give_the_file_line_and_cause(tmp_path, clean, typed, line, messa
 
 
 def test_oversized_configs_are_refused(tmp_path):
-    laughs = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n" for i in range(1, 12))
+    laughs = "a0: &a0 [x, x]\n" + "".join(
+        f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n" for i in range(1, 12)
+    )
     for text in (laughs, "a: " + "[" * 100 + "]" * 100, "#" * 600_000):
         with pytest.raises(InputError, match=r"more than|larger than"):
             design_of(tmp_path, text)
@@ -113,11 +115,18 @@ def test_own_shapes_overrides_and_exclusions(tmp_path):
         shapes={"no": {"location": 0.2, "phi": {"beta": 3, "simplex": 2}}},
         data={"family": ["beta", "simplex"], "shape": ["no", "symmetric"], "effect": 0.1},
         overrides=[{"where": {"family": "beta", "shape": "no"}, "set": {"phi": 9, "z1_y": 0}}],
-        exclude=[{"data_family": "simplex", "shape": "symmetric"}, {"shape": "no", "fit_family": "normal"}],
+        exclude=[
+            {"data_family": "simplex", "shape": "symmetric"},
+            {"shape": "no", "fit_family": "normal"},
+        ],
     )
     design = expand(config).design
     found = {(c.family, c.shape): (c.values["phi"], c.values["z1_y"]) for c in design.conditions}
-    assert found == {("beta", "no"): (9, 0), ("beta", "symmetric"): (10, 0.65), ("simplex", "no"): (2, 0.65)}
+    assert found == {
+        ("beta", "no"): (9, 0),
+        ("beta", "symmetric"): (10, 0.65),
+        ("simplex", "no"): (2, 0.65),
+    }
     assert design.fits == 3 * 4
 
 
@@ -133,8 +142,22 @@ def test_pairs_that_do_not_exist_are_left_out_and_named(tmp_path):
 @pytest.mark.parametrize(
     "term",
     [
-        *("__import__('os')", "I(x.__class__())", "{open('f')}", "I([x][0])", "I(lambda: 1)", "log(x, x)"),
-        *("I(9**9**9 + x)", "poly(x, 99999)", "I('a' * 999999999 + x)", "(x + z)**50", "x | z", "."),
+        *(
+            "__import__('os')",
+            "I(x.__class__())",
+            "{open('f')}",
+            "I([x][0])",
+            "I(lambda: 1)",
+            "log(x, x)",
+        ),
+        *(
+            "I(9**9**9 + x)",
+            "poly(x, 99999)",
+            "I('a' * 999999999 + x)",
+            "(x + z)**50",
+            "x | z",
+            ".",
+        ),
         *("""C(x, Treatment('")+exit()+("'))""", "I(x if x else z)", "I(f'{x}')", "np.load('f')"),
     ],
 )
@@ -158,18 +181,28 @@ def test_formulas_take_transformations_interactions_and_odd_names():
 
 def test_plain_products_match_formulaic():
     table = dict(zip("yxz", np.random.default_rng(0).normal(size=(3, 9)), strict=True))
-    plain, general = (Predictors(parse_formula(f, sort=False), table) for f in ("y ~ x * z", "y ~ I(x) * z"))
+    plain, general = (
+        Predictors(parse_formula(f, sort=False), table) for f in ("y ~ x * z", "y ~ I(x) * z")
+    )
     np.testing.assert_array_equal(plain.x, general.x)
 
 
 @pytest.mark.parametrize(
     ("text", "field", "expected"),
     [
-        *[("time: 12:00:00", "time", 720), ("time: 04:00:00", "time", 240), ("time: 90", "time", 90)],
+        *[
+            ("time: 12:00:00", "time", 720),
+            ("time: 04:00:00", "time", 240),
+            ("time: 90", "time", 90),
+        ],
         *[("time: 1:30", "time", 2), ("time: 2-12", "time", 3600), ("time: 1-0:30", "time", 1470)],
         *[("mem: 4G", "mem", 4096), ("mem: 500", "mem", 500), ("mem: 1.5 gb", "mem", 1536)],
         *[("partition: no", "partition", "no"), ("account: 0123", "account", "0123")],
-        ("sbatch: {exclusive: true, hold: false, mail_type: END}", "sbatch", {"exclusive": True, "mail-type": "END"}),
+        (
+            "sbatch: {exclusive: true, hold: false, mail_type: END}",
+            "sbatch",
+            {"exclusive": True, "mail-type": "END"},
+        ),
     ],
 )
 def test_profiles_take_slurms_spellings(tmp_path, text, field, expected):
@@ -181,7 +214,12 @@ def test_profiles_take_slurms_spellings(tmp_path, text, field, expected):
     "text",
     [
         *("time: 4h", "mem: lots", 'partition: "a\\nb"', "partiton: a"),
-        *('sbatch: {"a\\ntouch x": 1}', 'sbatch: {comment: "a\\nb"}', "sbatch: {out: x}", "sbatch: {wrap: id}"),
+        *(
+            'sbatch: {"a\\ntouch x": 1}',
+            'sbatch: {comment: "a\\nb"}',
+            "sbatch: {out: x}",
+            "sbatch: {wrap: id}",
+        ),
     ],
 )
 def test_bad_profiles_are_refused(tmp_path, text):

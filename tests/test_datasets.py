@@ -23,17 +23,28 @@ def regression(table, response, *predictors):
 
 
 def test_the_default_graph_is_the_papers(tmp_path):
-    data = {"family": "transformed_normal", "shape": "asymmetric", "effect": "positive", "n": 200_000}
+    data = {
+        "family": "transformed_normal",
+        "shape": "asymmetric",
+        "effect": "positive",
+        "n": 200_000,
+    }
     table = first_dataset(write_config(tmp_path, data=data)).table
     logit_y = special.logit(table["y"])
-    assert regression(table, table["x"], "z1", "z2", "z3") == pytest.approx([0, 0.65, 0, 0.8, 0.5], abs=0.01)
-    assert regression(table, logit_y, "x", "z1", "z2") == pytest.approx([-np.log(3), 0.3, 0.65, 0.8, 0.8], abs=0.015)
+    assert regression(table, table["x"], "z1", "z2", "z3") == pytest.approx(
+        [0, 0.65, 0, 0.8, 0.5], abs=0.01
+    )
+    assert regression(table, logit_y, "x", "z1", "z2") == pytest.approx(
+        [-np.log(3), 0.3, 0.65, 0.8, 0.8], abs=0.015
+    )
     assert regression(table, table["z4"], "x", "y") == pytest.approx([0, 0.8, 1, 0.5], abs=0.02)
 
 
 def test_declaring_the_papers_graph_changes_nothing(tmp_path):
     graph = YAML(typ="safe").load(ROOT / "configs/defaults.yaml")["graph"]
-    assert expand(write_config(tmp_path, graph=graph)).design == expand(write_config(tmp_path)).design
+    assert (
+        expand(write_config(tmp_path, graph=graph)).design == expand(write_config(tmp_path)).design
+    )
 
 
 def test_bernoulli_and_uniform_variables(tmp_path):
@@ -41,10 +52,14 @@ def test_bernoulli_and_uniform_variables(tmp_path):
         "u": {"distribution": "uniform", "lower": 2, "upper": 3},
         "x": {"distribution": "bernoulli", "p": 0.2, "parents": {"u": 0.5}},
     }
-    config = write_config(tmp_path, graph={"variables": variables}, data={"n": 100_000}, fit={"formula": "y ~ x"})
+    config = write_config(
+        tmp_path, graph={"variables": variables}, data={"n": 100_000}, fit={"formula": "y ~ x"}
+    )
     table = first_dataset(config).table
     assert stats.kstest(table["u"], stats.uniform(2, 1).cdf).pvalue > 0.001
-    assert table["x"].mean() == pytest.approx(special.expit(np.log(0.25) + 0.5 * table["u"]).mean(), abs=0.006)
+    assert table["x"].mean() == pytest.approx(
+        special.expit(np.log(0.25) + 0.5 * table["u"]).mean(), abs=0.006
+    )
 
 
 @pytest.mark.parametrize(
@@ -69,6 +84,13 @@ def test_a_condition_that_loses_nearly_every_row_is_refused(tmp_path):
         expand(write_config(tmp_path, data={"phi": 1e-5}))
 
 
+def test_a_formula_cannot_recode_the_treatment(tmp_path):
+    graph = {"variables": {"x": {"distribution": "bernoulli"}}}
+    expand(write_config(tmp_path, graph=graph, fit={"formula": "y ~ C(x)"}))
+    with pytest.raises(InputError, match="codes the treatment"):
+        expand(write_config(tmp_path, graph=graph, fit={"formula": "y ~ C(x, Treatment(1))"}))
+
+
 def test_held_out_rows_are_new(tmp_path):
     dataset = first_dataset(write_config(tmp_path))
     assert not set(dataset.held_out["x"]) & set(dataset.table["x"])
@@ -85,12 +107,23 @@ def assert_nominal(row):
 
 
 def test_custom_graph_has_nominal_coverage_and_the_textbook_confounding(tmp_path):
-    variables = {"c": {"sd": 2}, "dose": {"sd": 1, "parents": {"c": 0.5}}, "y": {"parents": {"c": 0.3}}}
+    variables = {
+        "c": {"sd": 2},
+        "dose": {"sd": 1, "parents": {"c": 0.5}},
+        "y": {"parents": {"c": 0.3}},
+    }
     config = write_config(
         tmp_path,
         replicates=500,
         graph={"treatment": "dose", "variables": variables},
-        data={"family": "normal", "link": "identity", "shape": None, "location": 1, "phi": 1, "effect": 0.4},
+        data={
+            "family": "normal",
+            "link": "identity",
+            "shape": None,
+            "location": 1,
+            "phi": 1,
+            "effect": 0.4,
+        },
         fit={"family": "normal", "link": "identity", "formula": ["y ~ dose + c", "y ~ dose"]},
     )
     adjusted, confounded = run(tmp_path, config).summarize("formula").to_dicts()
@@ -102,7 +135,10 @@ def test_custom_graph_has_nominal_coverage_and_the_textbook_confounding(tmp_path
 def test_drawn_values_are_stored_and_respected(tmp_path):
     data = {"family": "gamma", "link": "log", "shape": None, "n": 60}
     data |= {"location": "lognormal(0, 1)", "phi": "uniform(3, 30)", "effect": "normal(0, 1)"}
-    study = run(tmp_path, write_config(tmp_path, replicates=400, data=data, fit={"family": "gamma", "link": "log"}))
+    study = run(
+        tmp_path,
+        write_config(tmp_path, replicates=400, data=data, fit={"family": "gamma", "link": "log"}),
+    )
     rows = study.results
     assert stats.kstest(rows["phi"], stats.uniform(3, 27).cdf).pvalue > 0.001
     np.testing.assert_allclose(rows["bias"], rows["mean"] - rows["effect"], atol=1e-12)
@@ -118,9 +154,23 @@ def test_a_study_from_a_table_keeps_its_rows_and_its_coverage(tmp_path):
     arm = np.where(rng.random(300) < special.expit(age / 10 - 1), "new", "control")
     mean = np.exp(3 + 0.3 * (arm == "new") + 0.02 * age + 0.2 * (site == "b"))
     data, config = tmp_path / "trial.csv", tmp_path / "configs/trial.yaml"
-    pl.DataFrame({"cost": rng.gamma(5, mean / 5), "arm": arm, "age (y)": age, "site": site}).write_csv(data)
+    pl.DataFrame(
+        {"cost": rng.gamma(5, mean / 5), "arm": arm, "age (y)": age, "site": site}
+    ).write_csv(data)
     formula = "cost ~ arm + `age (y)` + site"
-    glmsim("init", "--from", data, "--formula", formula, "--treatment", "arm", "--model", "gamma:log", "-o", config)
+    glmsim(
+        "init",
+        "--from",
+        data,
+        "--formula",
+        formula,
+        "--treatment",
+        "arm",
+        "--model",
+        "gamma:log",
+        "-o",
+        config,
+    )
     glmsim("plan", config, "-o", tmp_path / "study", "--replicates", 60)
     data.unlink()
     glmsim("run", tmp_path / "study")

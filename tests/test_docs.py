@@ -22,14 +22,18 @@ BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 def run_page(name, folder):
     """Run a page's sh and python blocks in order. A yaml block that begins '# FILE' is saved."""
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    }
     output = ""
     for language, code in BLOCK.findall((ROOT / "docs" / name).read_text()):
         if language == "yaml" and (file := re.match(r"# (\S+\.yaml)\n", code)):
             (folder / file[1]).write_text(code)
         elif language in ("sh", "python"):
             command = ["bash", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
-            result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+            result = subprocess.run(
+                command, cwd=folder, env=environment, capture_output=True, text=True
+            )
             assert result.returncode == 0, code + result.stderr
             output += result.stdout
     return output
@@ -50,9 +54,22 @@ def test_guides_run_as_written(tmp_path, page, expected):
 
 def test_the_family_guide_shows_the_real_files():
     blocks = [code for _, code in BLOCK.findall((ROOT / "docs/adding-a-family.md").read_text())]
-    sources = [p for p in [*ROOT.glob("cli/**/*.py"), *ROOT.glob("stan_models/**/*.stan")] if "resources" not in p.parts]
-    mentions = {p.name: p.read_text() for p in sources if re.search("inverse_?gaussian", p.read_text(), re.I)}
-    assert set(mentions) == {"inverse_gaussian.py", "inverse_gaussian.stan", "__init__.py", "glm.stan"}
+    sources = [
+        p
+        for p in [*ROOT.glob("cli/**/*.py"), *ROOT.glob("stan_models/**/*.stan")]
+        if "resources" not in p.parts
+    ]
+    mentions = {
+        p.name: p.read_text()
+        for p in sources
+        if re.search("inverse_?gaussian", p.read_text(), re.I)
+    }
+    assert set(mentions) == {
+        "inverse_gaussian.py",
+        "inverse_gaussian.stan",
+        "__init__.py",
+        "glm.stan",
+    }
     real = {line.strip() for text in mentions.values() for line in text.splitlines()}
     shown = {line.strip() for code in blocks[:-1] for line in code.splitlines()}
     assert shown <= real
@@ -66,7 +83,14 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_reference_pages_are_complete():
-    sections = [schema.Config, schema.Data, schema.Fit, schema.Sampler, schema.Convergence, schema.Variable]
+    sections = [
+        schema.Config,
+        schema.Data,
+        schema.Fit,
+        schema.Sampler,
+        schema.Convergence,
+        schema.Variable,
+    ]
     for page, names in {
         "config.md": [name for section in sections for name in section.model_fields],
         "cluster.md": Profile.model_fields,
@@ -84,7 +108,9 @@ def test_every_help_has_an_example(command):
 
 def test_help_loads_no_heavy_library():
     code = "import sys, glmsim.commands; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout
     assert not {"numpy", "polars", "pyarrow", "pydantic"} & set(loaded.split())
 
 
@@ -97,12 +123,23 @@ def test_templates_plan_and_are_never_overwritten(tmp_path, template):
 
 def test_the_wheel_works_outside_the_checkout(tmp_path):
     def run(*command):
-        return subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+        return subprocess.run(
+            command, cwd=tmp_path, check=True, capture_output=True, text=True
+        ).stdout
 
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", ROOT)
     run(sys.executable, "-m", "venv", "--without-pip", "env")
     python = tmp_path / "env/bin/python"
-    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", *tmp_path.glob("*.whl"))
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        python,
+        "install",
+        "--no-deps",
+        *tmp_path.glob("*.whl"),
+    )
     # The dependencies are borrowed. Their folder's own .pth files, and so the checkout, are not.
     (packages,) = tmp_path.glob("env/lib/*/site-packages")
     (packages / "borrowed.pth").write_text(site.getsitepackages()[0])

@@ -44,7 +44,9 @@ def stan_log_density(executable, posterior, whitening, z, folder):
     data = cmdstan.stan_data(posterior, whitening, Survey(None))
     (folder / "data.json").write_text(json.dumps(data))
     (folder / "z.json").write_text(json.dumps({"params_r": z.tolist()}))
-    arguments = "log_prob unconstrained_params=z.json data file=data.json output file=out.csv sig_figs=17"
+    arguments = (
+        "log_prob unconstrained_params=z.json data file=data.json output file=out.csv sig_figs=17"
+    )
     subprocess.run([executable, *arguments.split()], cwd=folder, check=True, capture_output=True)
     return pl.read_csv(folder / "out.csv", comment_prefix="#").to_numpy()
 
@@ -70,7 +72,9 @@ def test_stan_is_finite_at_hard_predictors(executable, tmp_path, link, eta):
     for family in (family for family, other in PAIRS if other == link):
         posterior = posterior_of(family, link, simulated(family, link), "y ~ 1")
         centre = np.array([eta / posterior.basis.q[0, 0], 0.0])
-        stan = stan_log_density(executable, posterior, AffineMap(centre, np.eye(2)), np.zeros((1, 2)), tmp_path)
+        stan = stan_log_density(
+            executable, posterior, AffineMap(centre, np.eye(2)), np.zeros((1, 2)), tmp_path
+        )
         assert np.isfinite(stan).all(), family
 
 
@@ -85,7 +89,10 @@ def test_linear_regression_has_its_closed_form(executable, engine):
     exact = stats.t(freedom, estimate[1], (squares / freedom * np.linalg.inv(x.T @ x)[1, 1]) ** 0.5)
     draws = sample(posterior, executable, engine=engine, draws=20_000)
     assert draws.engine == engine
-    for levels in (exact.cdf(effect(posterior, draws)), stats.chi2(freedom).sf(squares / posterior.phi(draws.theta) ** 2)):
+    for levels in (
+        exact.cdf(effect(posterior, draws)),
+        stats.chi2(freedom).sf(squares / posterior.phi(draws.theta) ** 2),
+    ):
         for p in (0.025, 0.5, 0.975):
             below = (levels < p).astype(float)
             assert abs(below.mean() - p) < 4 * (p * (1 - p) / ess_mean(below)) ** 0.5
@@ -122,7 +129,9 @@ def test_a_stated_prior_gives_the_conjugate_posterior(executable, engine):
     values = posterior.coefficients(draws.theta)
     sd = posterior.phi(draws.theta).mean()
     precision = table["x"] @ table["x"] / sd**2 + 400
-    assert values.mean() == pytest.approx((table["x"] @ table["y"] / sd**2 + 400) / precision, abs=0.004)
+    assert values.mean() == pytest.approx(
+        (table["x"] @ table["y"] / sd**2 + 400) / precision, abs=0.004
+    )
     assert values.std() == pytest.approx(precision**-0.5, rel=0.08)
 
 
@@ -140,7 +149,9 @@ def test_single_precision_changes_no_step_of_the_chain():
 
 def test_fast_hands_over_what_fails_its_checks(executable, monkeypatch):
     monkeypatch.setattr(fast, "MAX_PARETO_K", -np.inf)
-    draws = sample(posterior_of("gamma", "log", simulated("gamma", "log")), executable, engine="fast")
+    draws = sample(
+        posterior_of("gamma", "log", simulated("gamma", "log")), executable, engine="fast"
+    )
     assert draws.engine == "cmdstan"
     assert draws.mixed_well
 
@@ -165,7 +176,14 @@ def test_a_proper_prior_stops_the_runaway(executable):
 
 def test_a_fit_without_a_mode_still_gets_nuts(executable):
     posterior = posterior_of("gamma", "log", simulated("gamma", "log"))
-    blind = cmdstan.sample(posterior, Survey(None, is_doubtful=True), Settings(), [1], np.random.default_rng(0), executable)
+    blind = cmdstan.sample(
+        posterior,
+        Survey(None, is_doubtful=True),
+        Settings(),
+        [1],
+        np.random.default_rng(0),
+        executable,
+    )
     usual = sample(posterior, executable)
     assert blind.mixed_well
     assert np.abs(agreement.z_scores(effect(posterior, blind), effect(posterior, usual))).max() < 4
@@ -173,9 +191,13 @@ def test_a_fit_without_a_mode_still_gets_nuts(executable):
 
 def test_stated_settings_reach_cmdstan(executable, monkeypatch):
     commands, real = [], subprocess.run
-    monkeypatch.setattr(subprocess, "run", lambda command, **kw: commands.append(command) or real(command, **kw))
+    monkeypatch.setattr(
+        subprocess, "run", lambda command, **kw: commands.append(command) or real(command, **kw)
+    )
     posterior = posterior_of("normal", "identity", simulated("normal", "identity"))
-    draws = sample(posterior, executable, chains=3, draws=700, warmup=333, adapt_delta=0.93, max_treedepth=7)
+    draws = sample(
+        posterior, executable, chains=3, draws=700, warmup=333, adapt_delta=0.93, max_treedepth=7
+    )
     assert draws.theta.shape == (3, 700, 4)
     assert {"num_warmup=333", "engaged=1", "delta=0.93", "max_depth=7"} <= set(commands[0])
 
@@ -198,7 +220,9 @@ def test_scratch_stays_empty_whatever_the_outcome(executable, tmp_path, monkeypa
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("script", ["kill -9 $$", "kill -TERM $$", "exit 127", "echo x > chain0.csv"])
+@pytest.mark.parametrize(
+    "script", ["kill -9 $$", "kill -TERM $$", "exit 127", "echo x > chain0.csv"]
+)
 def test_trouble_with_the_machine_is_not_a_failed_fit(tmp_path, script):
     stand_in = tmp_path / "program"
     stand_in.write_text(f"#!/bin/sh\n{script}\n")

@@ -32,10 +32,16 @@ def study(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    path = (
+        shutil.which("chromium")
+        or shutil.which("chromium-browser")
+        or shutil.which("google-chrome")
+    )
     assert path, "the browser test needs Chromium on the PATH"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
+        yield playwright.chromium.launch(
+            executable_path=path, args=["--disable-background-networking"]
+        )
 
 
 def open_alone(browser, page_file, folder):
@@ -61,7 +67,9 @@ def test_the_report_in_a_browser(browser, study, tmp_path):
 
 def test_the_check_page_in_a_browser(browser, tmp_path):
     table = simulated("gamma", "log")
-    pl.DataFrame(table).with_columns(g=pl.Series([SCRIPT, "<b>"] * 50)).write_csv(tmp_path / "data.csv")
+    pl.DataFrame(table).with_columns(g=pl.Series([SCRIPT, "<b>"] * 50)).write_csv(
+        tmp_path / "data.csv"
+    )
     arguments = ("--formula", "y ~ s(x) + g", "--model", "gamma:log", "--engine", "fast")
     glmsim("check", tmp_path / "data.csv", *arguments, "-o", tmp_path)
     page = open_alone(browser, tmp_path / "report.html", tmp_path)
@@ -71,27 +79,57 @@ def test_the_check_page_in_a_browser(browser, tmp_path):
 
 def test_each_figure_comes_as_pdf_png_and_csv(study):
     names = {path.stem for path in study.glob("report/*.png")}
-    assert {"shapes", "graph", "roc", "rmse_logit", "auc_family", "heat_fpr95", "zip", "rates_by_n"} <= names
+    assert {
+        "shapes",
+        "graph",
+        "roc",
+        "rmse_logit",
+        "auc_family",
+        "heat_fpr95",
+        "zip",
+        "rates_by_n",
+    } <= names
     for name in names:
         assert (study / f"report/{name}.pdf").read_bytes().startswith(b"%PDF")
         assert len(pl.read_csv(study / f"report/{name}.csv"))
 
 
 def test_summarize_agrees_with_the_rows(study, tmp_path):
-    glmsim("summarize", study, "--by", "fit_family,fit_link", "--where", "effect=zero", "-o", tmp_path / "s.csv")
+    glmsim(
+        "summarize",
+        study,
+        "--by",
+        "fit_family,fit_link",
+        "--where",
+        "effect=zero",
+        "-o",
+        tmp_path / "s.csv",
+    )
     rejects = (pl.col("q025") > 0) | (pl.col("q975") < 0)
-    expected = api.open_study(study).results.filter(effect=0).group_by("fit_family", "fit_link").agg(rejects.mean())
+    expected = (
+        api.open_study(study)
+        .results.filter(effect=0)
+        .group_by("fit_family", "fit_link")
+        .agg(rejects.mean())
+    )
     found = pl.read_csv(tmp_path / "s.csv").select("fit_family", "fit_link", "fpr95")
     assert sorted(found.rows()) == sorted(expected.rows())
     glmsim("summarize", study, "-o", study / "results.parquet", status=2)
 
 
-@pytest.mark.parametrize(("effect", "sentence"), [(0.3, "No condition has a zero"), (0, "power is unknown")])
+@pytest.mark.parametrize(
+    ("effect", "sentence"), [(0.3, "No condition has a zero"), (0, "power is unknown")]
+)
 def test_a_minimal_study_has_no_empty_panel(tmp_path, effect, sentence):
     config = write_config(tmp_path, replicates=1, data={"effect": effect}, fit={"family": "beta"})
     glmsim("run", config, "-o", tmp_path / "study")
     assert sentence in glmsim("report", tmp_path / "study").stdout
-    assert set(api.open_study(tmp_path / "study").figures()) == {"shapes", "graph", "rmse_logit", "zip"}
+    assert set(api.open_study(tmp_path / "study").figures()) == {
+        "shapes",
+        "graph",
+        "rmse_logit",
+        "zip",
+    }
 
 
 def test_results_of_an_earlier_plan_are_not_reported(study, tmp_path):

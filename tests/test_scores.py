@@ -18,8 +18,16 @@ from glmsim.model.support import UNIT
 from glmsim.rows.assess import Assessment
 from glmsim.rows.schema import METRICS, metric_columns
 from helpers import (
-    REFERENCE, all_rows, close, from_reference, glmsim, posterior_of, reference, simulated, write_config,
-)  # fmt: skip
+    REFERENCE,
+    all_rows,
+    close,
+    from_reference,
+    glmsim,
+    posterior_of,
+    reference,
+    simulated,
+    write_config,
+)
 
 
 @pytest.mark.parametrize("family", sorted({row["family"] for row in reference("scores.csv")}))
@@ -29,7 +37,11 @@ def test_scores_match_the_reference(family):
         assert scores.crps(fitted, y) == close(float(row["crps"]), 1e-5), row
         assert scores.log_score(fitted, y) == close(float(row["log_score"]), 1e-6), row
         spherical = scores.spherical_score(fitted, y)
-        assert spherical == close(float(row["spherical"]), 1e-6) if row["spherical"] else np.isnan(spherical), row
+        assert (
+            spherical == close(float(row["spherical"]), 1e-6)
+            if row["spherical"]
+            else np.isnan(spherical)
+        ), row
 
 
 @pytest.mark.parametrize("phi", [0.05, 0.5, 3, 2000])
@@ -47,7 +59,9 @@ def test_loo_and_waic_totals_match_r():
     expected = json.loads((REFERENCE / "loo_expected.json").read_text())
     log_likelihood = pl.read_csv(REFERENCE / "loo_loglik.csv").to_numpy().T
     loo = expected["loo"]["elpd_loo"]
-    assert criteria.total(psis.leave_one_out(log_likelihood)[0]) == close((loo["estimate"], loo["se"]), 1e-6)
+    assert criteria.total(psis.leave_one_out(log_likelihood)[0]) == close(
+        (loo["estimate"], loo["se"]), 1e-6
+    )
     found = criteria.waic(criteria.moments(log_likelihood))
     for name in ("waic", "p_waic"):
         assert found[name] == close(expected["waic"][name]["estimate"], 1e-6)
@@ -97,7 +111,9 @@ def test_the_true_family_has_normal_residuals_and_scores_best(truth):
     for name in (name for name, family in FAMILIES.items() if link in family.links()):
         posterior = posterior_of(name, link, train)
         theta = criteria.maximum_likelihood(posterior, posterior.prior.rows).mode.theta
-        eta = np.column_stack([np.ones(20_000), test["x"], test["z"]]) @ posterior.coefficients(theta)
+        eta = np.column_stack([np.ones(20_000), test["x"], test["z"]]) @ posterior.coefficients(
+            theta
+        )
         fitted = FAMILIES[name](LINKS[link], eta, posterior.phi(theta))
         found[name] = scores.log_score(fitted, test["y"]).mean()
         if name == truth:

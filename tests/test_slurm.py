@@ -30,7 +30,10 @@ SLOW = {
 @pytest.fixture(scope="module", autouse=True)
 def cluster(executable):
     script = ROOT / "slurm/local-slurm"
-    with tempfile.TemporaryDirectory(prefix="slurm", dir="/tmp") as folder, pytest.MonkeyPatch.context() as patch:
+    with (
+        tempfile.TemporaryDirectory(prefix="slurm", dir="/tmp") as folder,
+        pytest.MonkeyPatch.context() as patch,
+    ):
         patch.setenv("LOCAL_SLURM_MAX_ARRAY_SIZE", "1000")
         patch.setenv("LOCAL_SLURM_EXTRA", "PartitionName=closed Nodes=ALL MaxTime=30 State=DOWN")
         subprocess.run([script, "start", folder], check=True, stdout=subprocess.DEVNULL)
@@ -79,7 +82,11 @@ def local_rows(folder, **changes):
 def samplers(scratch):
     """The CmdStan processes of this test's jobs."""
     processes = psutil.process_iter(["name", "cwd"])
-    return [p for p in processes if p.info["name"].startswith("glm-") and str(scratch) in str(p.info["cwd"])]
+    return [
+        p
+        for p in processes
+        if p.info["name"].startswith("glm-") and str(scratch) in str(p.info["cwd"])
+    ]
 
 
 def await_fit(scratch, number):
@@ -100,7 +107,9 @@ def stored_rows(study):
 
 def test_several_arrays_give_the_rows_of_a_local_run(tmp_path):
     study = plan(tmp_path, 5, "my study's folder")
-    result = glmsim("submit", study, *profile(tmp_path, max_array_size=2, cpus_per_task=2), "--wait")
+    result = glmsim(
+        "submit", study, *profile(tmp_path, max_array_size=2, cpus_per_task=2), "--wait"
+    )
     assert re.findall(r"Job \d+: (\d) shard", result.stderr) == ["2", "2", "1"]
     assert "Kept" not in result.stdout  # the dependent job collected, not --wait
     assert_frame_equal(all_rows(study), local_rows(tmp_path), check_exact=True)
@@ -116,7 +125,11 @@ def test_a_study_survives_each_mishap_in_turn(tmp_path, scratch):
 
     def assert_nothing_is_left():
         wait_for(lambda: not queued())
-        assert not [p for p in psutil.process_iter(["environ"]) if f"{scratch}/glmsim-job" in str(p.info["environ"])]
+        assert not [
+            p
+            for p in psutil.process_iter(["environ"])
+            if f"{scratch}/glmsim-job" in str(p.info["environ"])
+        ]
         assert not list(scratch.iterdir())
 
     job = submit()
@@ -149,7 +162,9 @@ def test_a_study_survives_each_mishap_in_turn(tmp_path, scratch):
 
 def test_requeues_are_bounded_and_wait_reports_the_gap(tmp_path, scratch):
     study = plan(tmp_path, 1, **SLOW)
-    job = re.search(r"Job (\d+)", glmsim("submit", study, *profile(tmp_path, max_requeues=0)).stderr)[1]
+    job = re.search(
+        r"Job (\d+)", glmsim("submit", study, *profile(tmp_path, max_requeues=0)).stderr
+    )[1]
     with start("submit", study, "--wait") as waiting:
         await_fit(scratch, 4)
         slurm("scancel", "--signal=USR2", job)
@@ -277,4 +292,9 @@ def test_status_and_submit_without_slurm(tmp_path, monkeypatch):
         patch.setenv("PATH", str(tmp_path))
         found = status(study)
         glmsim("submit", study, status=1)
-    assert (found["planned"], found["done"], found["missing"], found["lost_shards"]) == (12, 0, 12, [])
+    assert (found["planned"], found["done"], found["missing"], found["lost_shards"]) == (
+        12,
+        0,
+        12,
+        [],
+    )

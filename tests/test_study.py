@@ -53,7 +53,11 @@ def copy(five, tmp_path):
 
 def test_shards_order_and_workers_change_no_row(five, tmp_path):
     reordered = {"data": {"effect": ["positive", "zero"]}, "fit": {"family": ["normal", "beta"]}}
-    assert_frame_equal(all_rows(run(tmp_path, "one", 1, replicates=5, **reordered)), all_rows(five), check_exact=True)
+    assert_frame_equal(
+        all_rows(run(tmp_path, "one", 1, replicates=5, **reordered)),
+        all_rows(five),
+        check_exact=True,
+    )
     glmsim("plan", write_config(tmp_path, replicates=5), "-o", tmp_path / "seven", "--shards", 7)
     glmsim("run", tmp_path / "seven", "-j", 2)
     assert_frame_equal(all_rows(tmp_path / "seven"), all_rows(five), check_exact=True)
@@ -102,7 +106,9 @@ def test_lost_damaged_and_copied_shards(copy, five):
     files[6].write_bytes(files[6].read_bytes()[:-100])
     shutil.copy(files[8], copy / "shards/copy.parquet")
     message = glmsim("collect", copy, status=1).stderr
-    assert "6 of 20 fits are missing, from shard-0002 (2), shard-0005 (2), shard-0007 (2)." in message
+    assert (
+        "6 of 20 fits are missing, from shard-0002 (2), shard-0005 (2), shard-0007 (2)." in message
+    )
     assert files[6].name in message
     assert len(all_rows(copy)) == 20  # the earlier results are untouched
     glmsim("collect", copy, "--allow-incomplete")
@@ -110,7 +116,11 @@ def test_lost_damaged_and_copied_shards(copy, five):
     assert "incomplete" in glmsim("summarize", copy).stderr
     before = stored(copy)
     glmsim("run", copy)
-    assert sorted(name[:10] for name in stored(copy).keys() - before) == ["shard-0002", "shard-0005", "shard-0007"]
+    assert sorted(name[:10] for name in stored(copy).keys() - before) == [
+        "shard-0002",
+        "shard-0005",
+        "shard-0007",
+    ]
     assert_frame_equal(all_rows(copy), all_rows(five))
 
 
@@ -142,7 +152,9 @@ def test_only_logic_counts_as_a_change_of_code(tmp_path):
         (tmp_path / "code.py").write_text(source)
         return provenance._logic(tmp_path / "code.py")
 
-    assert logic("def f(x):\n  return x+1") == logic('def f(x):\n    """Doc."""\n    return x + 1  # why')
+    assert logic("def f(x):\n  return x+1") == logic(
+        'def f(x):\n    """Doc."""\n    return x + 1  # why'
+    )
     assert len({logic(source) for source in ("x + 1", "x - 1", "x + 2", "y + 1", "1 + x")}) == 5
 
 
@@ -161,13 +173,21 @@ def test_a_study_of_format_1_opens(tmp_path):
 
 @pytest.mark.parametrize("seed", [0, 2**40])
 def test_extreme_seeds_run(tmp_path, seed):
-    study = run(tmp_path, seed=seed, replicates=1, fit={"family": "normal"}, sampler={"engine": "cmdstan"})
+    study = run(
+        tmp_path, seed=seed, replicates=1, fit={"family": "normal"}, sampler={"engine": "cmdstan"}
+    )
     assert pl.read_parquet(study / "results.parquet")["engine"].to_list() == ["cmdstan"] * 2
 
 
 @pytest.mark.parametrize("engine", ["cmdstan", "fast"])
 def test_replicate_7_alone_gives_the_same_draws(tmp_path, engine):
-    study = run(tmp_path, replicates=7, data={"effect": 0.3}, fit={"family": "normal"}, sampler={"engine": engine})
+    study = run(
+        tmp_path,
+        replicates=7,
+        data={"effect": 0.3},
+        fit={"family": "normal"},
+        sampler={"engine": engine},
+    )
     row = all_rows(study).filter(replicate=7).row(0, named=True)
     glmsim("replay", study, row["fit_id"], "-o", tmp_path / "fit")
     draws = pl.read_parquet(tmp_path / "fit/draws.parquet")["x"].to_numpy()
@@ -188,7 +208,11 @@ def test_bias_is_null_where_links_differ(tmp_path):
 def test_undefined_diagnostics_are_excluded():
     nan = float("nan")
     rows = {"rhat": [1, 1, nan, None, 1.01, 1, 1], "ess_bulk": [500, nan, 500, 500, 500, 400, 500]}
-    rows |= {"ess_tail": [500.0] * 7, "divergences": [9] * 6 + [10], "failure": pa.nulls(7, pa.string())}
+    rows |= {
+        "ess_tail": [500.0] * 7,
+        "divergences": [9] * 6 + [10],
+        "failure": pa.nulls(7, pa.string()),
+    }
     expected = [None, *["diagnostics undefined"] * 3, "high R-hat", "low ESS", "divergences"]
     assert Limits().reasons(pa.table(rows)).to_pylist() == expected
 
@@ -197,7 +221,9 @@ def test_limits_change_without_refitting(copy):
     before, limit = stored(copy), all_rows(copy)["ess_tail"].median()
     assert "low ESS" in glmsim("collect", copy, "--min-ess", limit).stdout
     rows = all_rows(copy)
-    assert (rows["reason"].is_null() == ((rows["ess_tail"] > limit) & (rows["ess_bulk"] > limit))).all()
+    assert (
+        rows["reason"].is_null() == ((rows["ess_tail"] > limit) & (rows["ess_bulk"] > limit))
+    ).all()
     assert stored(copy) == before
 
 
@@ -214,14 +240,31 @@ def test_a_fit_past_its_time_limit_is_a_row_and_the_shard_goes_on(tmp_path):
     sampler = {"engine": "cmdstan", "time_limit": 1}
     fit = {"link": ["logit", "identity"]}
     exclude = [{"fit_family": "normal", "fit_link": "logit"}]
-    study = run(tmp_path, replicates=1, data={"effect": 0, "n": 20_000}, fit=fit, exclude=exclude, sampler=sampler)
-    assert dict(all_rows(study).select("fit_family", "reason").rows()) == {"beta": "time limit", "normal": None}
-    assert not [child for child in psutil.Process().children(recursive=True) if child.name().startswith("glm-")]
+    study = run(
+        tmp_path,
+        replicates=1,
+        data={"effect": 0, "n": 20_000},
+        fit=fit,
+        exclude=exclude,
+        sampler=sampler,
+    )
+    assert dict(all_rows(study).select("fit_family", "reason").rows()) == {
+        "beta": "time limit",
+        "normal": None,
+    }
+    assert not [
+        child
+        for child in psutil.Process().children(recursive=True)
+        if child.name().startswith("glm-")
+    ]
 
 
 SLOW = {"replicates": 8, "fit": {"family": "normal"}, "sampler": {"engine": "cmdstan"}}
 # Runs the command line with saves so frequent that a test can watch them.
-SAVING_OFTEN = "from glmsim.study import runner; runner.SAVE_SECONDS = 0.05; from glmsim.commands import main; main()"
+SAVING_OFTEN = (
+    "from glmsim.study import runner; runner.SAVE_SECONDS = 0.05; from glmsim.commands import "
+    "main; main()"
+)
 
 
 @pytest.fixture(scope="module")
@@ -233,9 +276,21 @@ def uninterrupted(tmp_path_factory):
 def test_an_interrupted_run_resumes(tmp_path, uninterrupted, how):
     study, scratch = tmp_path / "study", tmp_path / "scratch"
     scratch.mkdir()
-    command = [sys.executable, "-c", SAVING_OFTEN, "run", write_config(tmp_path, **SLOW), "-o", study, "-j", "1"]
+    command = [
+        sys.executable,
+        "-c",
+        SAVING_OFTEN,
+        "run",
+        write_config(tmp_path, **SLOW),
+        "-o",
+        study,
+        "-j",
+        "1",
+    ]
     environment = os.environ | {"TMPDIR": str(scratch)}
-    with psutil.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True, env=environment) as process:
+    with psutil.Popen(
+        command, stderr=subprocess.PIPE, text=True, start_new_session=True, env=environment
+    ) as process:
         wait_for(lambda: list(study.glob("shards/*.parquet")))
         family = process.children(recursive=True)
         os.killpg(process.pid, signal.SIGINT) if how == "Ctrl-C" else process.kill()
@@ -266,7 +321,10 @@ def test_a_full_disk_loses_only_the_unsaved_batch(copy, five):
 def test_eight_processes_on_an_empty_cache_compile_once(tmp_path, executable):
     sampled = {"replicates": 1, "data": {"effect": 0}, "sampler": {"engine": "cmdstan"}}
     config = write_config(tmp_path, **sampled)
-    environment = os.environ | {"GLMSIM_HOME": str(tmp_path / "home"), "CMDSTAN": str(toolchain.find().cmdstan)}
+    environment = os.environ | {
+        "GLMSIM_HOME": str(tmp_path / "home"),
+        "CMDSTAN": str(toolchain.find().cmdstan),
+    }
     processes = [start("run", config, "-o", tmp_path / f"s{i}", env=environment) for i in range(8)]
     messages = [process.communicate()[1] for process in processes]
     assert sum("Compiling" in message for message in messages) == 1

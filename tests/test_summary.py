@@ -22,14 +22,25 @@ def test_measures_match_rsimsum(tmp_path, intervals):
     given = pl.read_csv(REFERENCE / "simsum_input.csv").sort("method", "rep")
     fits = made_up(tmp_path, replicates=100, data={"effect": 0.3})
     limits = {"q025": given["ci_low"], "q975": given["ci_high"]} if intervals == "supplied" else {}
-    table = summarize(fill(fits, given["estimate"].to_numpy(), given["se"].to_numpy(), **limits), ["fit_family"])
+    table = summarize(
+        fill(fits, given["estimate"].to_numpy(), given["se"].to_numpy(), **limits), ["fit_family"]
+    )
     found = dict(zip(("adjusted", "unadjusted"), table.to_dicts(), strict=True))
-    expected = [r for r in reference("simsum_expected.csv") if r["intervals"] == intervals and r["stat"] in RSIMSUM]
+    expected = [
+        r
+        for r in reference("simsum_expected.csv")
+        if r["intervals"] == intervals and r["stat"] in RSIMSUM
+    ]
     assert len(expected) == 14
     for row in expected:
-        if (intervals, row["stat"]) != ("supplied", "power"):  # rsimsum's power ignores the intervals
+        if (intervals, row["stat"]) != (
+            "supplied",
+            "power",
+        ):  # rsimsum's power ignores the intervals
             ours, name = found[row["method"]], RSIMSUM[row["stat"]]
-            assert (ours[name], ours[f"{name}_mcse"]) == close((float(row["value"]), float(row["mcse"])), 1e-10), row
+            assert (ours[name], ours[f"{name}_mcse"]) == close(
+                (float(row["value"]), float(row["mcse"])), 1e-10
+            ), row
 
 
 @pytest.mark.parametrize("by", [["effect"], ["n", "effect", "fit_family"]], ids=["pooled", "cells"])
@@ -47,8 +58,12 @@ def test_monte_carlo_errors_are_the_spread_over_repeated_studies(tmp_path, by):
         tables.append(summarize(fill(fits, mean, sd, rng.random(count) < 0.1), by))
     repeated = pl.concat(tables)
     ratios = {}
-    for name in (column.removesuffix("_mcse") for column in repeated.columns if column.endswith("_mcse")):
-        errors = repeated.group_by(by).agg(claimed=(pl.col(f"{name}_mcse") ** 2).mean(), real=pl.col(name).var())
+    for name in (
+        column.removesuffix("_mcse") for column in repeated.columns if column.endswith("_mcse")
+    ):
+        errors = repeated.group_by(by).agg(
+            claimed=(pl.col(f"{name}_mcse") ** 2).mean(), real=pl.col(name).var()
+        )
         ratios[name] = (errors["claimed"].sum() / errors["real"].sum()) ** 0.5
     assert len(ratios) == 27
     # A cell's outer quantiles rest on three or four fits, so their errors are rough.
@@ -77,7 +92,11 @@ def test_nothing_meaningless_is_pooled(tmp_path):
 
     def defined(*by):
         table = summarize(fits, list(by))
-        return [name for name in ("coverage", "mse", "rmse_median", "bias", "empirical_se") if table[name].count()]
+        return [
+            name
+            for name in ("coverage", "mse", "rmse_median", "bias", "empirical_se")
+            if table[name].count()
+        ]
 
     assert defined("effect") == ["coverage"]
     assert defined("data_link") == ["coverage", "mse", "rmse_median"]
@@ -95,17 +114,25 @@ def test_cells_with_no_or_one_fit_and_the_exclusion_rules(tmp_path):
     table = summarize(fits, ["fit_family"])
     assert table.select("fits_used", "fits_lost").rows() == [(5, 1), (1, 5), (0, 6)]
     assert table["bias"].is_null().to_list() == [False, False, True]
-    assert table["bias_mcse"].is_null().to_list() == table["empirical_se"].is_null().to_list() == [False, True, True]
+    assert (
+        table["bias_mcse"].is_null().to_list()
+        == table["empirical_se"].is_null().to_list()
+        == [False, True, True]
+    )
     assert summarize(replace(fits, rule="none"), ["fit_family"])["fits_used"].to_list() == [6, 6, 6]
     whole = replace(fits, rule="replicate")
     assert summarize(whole, ["fit_family"])["fits_used"].to_list() == [0, 0, 0]
-    assert summarize(whole.where("fit_family", ["Beta", "simplex"]), ["fit_family"])["fits_used"].to_list() == [1, 1]
+    assert summarize(whole.where("fit_family", ["Beta", "simplex"]), ["fit_family"])[
+        "fits_used"
+    ].to_list() == [1, 1]
     with pytest.raises(InputError, match="did you mean 'fit_family'"):
         fits.factor("fit_famly")
 
 
 def test_differences_are_paired_with_the_true_model(tmp_path):
-    fits = made_up(tmp_path, replicates=20, data={"effect": 0}, fit={"formula": ["y ~ x", "y ~ x + z1 + z2"]})
+    fits = made_up(
+        tmp_path, replicates=20, data={"effect": 0}, fit={"formula": ["y ~ x", "y ~ x + z1 + z2"]}
+    )
     noise = np.random.default_rng(0).normal(size=20)[fits.column("replicate")]
     table = summarize(fill(fits, noise + fits.column("model_id"), 1.0), ["fit_family", "formula"])
     assert table["bias_diff"].to_list() == pytest.approx([-1, 0, 1, 2])
@@ -117,14 +144,22 @@ def test_selection_follows_the_best_usable_score(tmp_path):
     aic = np.array([1.0, 1, 9, 1] + [5] * 4)
     lost = np.array([0, 0, 0, 1] + [0] * 4, dtype=bool)
     table = selection(fill(fits, np.repeat([0.0, 9], 4), 1.0, lost, aic=aic, bic=-aic), [])
-    assert table.select("criterion", "true_family", "fpr95").rows() == [("aic", 0.5, 0.5), ("bic", 0.25, 0.75)]
+    assert table.select("criterion", "true_family", "fpr95").rows() == [
+        ("aic", 0.5, 0.5),
+        ("bic", 0.25, 0.75),
+    ]
 
 
 def test_verdicts(tmp_path):
     fit = {"family": ["beta", "simplex", "normal"]}
 
     def judged(replicates):
-        fits = made_up(tmp_path, replicates=replicates, data={"effect": 0, "n": [20, 30, 40, 50, 60, 70]}, fit=fit)
+        fits = made_up(
+            tmp_path,
+            replicates=replicates,
+            data={"effect": 0, "n": [20, 30, 40, 50, 60, 70]},
+            fit=fit,
+        )
         model, n = fits.column("model_id"), fits.column("n")
         spread = np.where((model == 1) | ((model == 2) & (n == 20)), 1.35, 1)
         z = special.ndtri((fits.column("replicate") + 0.5) / replicates)
@@ -138,24 +173,48 @@ def test_verdicts(tmp_path):
 
 @pytest.mark.parametrize("sizes", [[50, 100, 200], [20, 30]])
 def test_sample_size_matches_the_z_test(tmp_path, sizes):
-    fits = made_up(tmp_path, replicates=4000, data={"effect": 0.25, "n": sizes}, fit={"family": "beta"})
+    fits = made_up(
+        tmp_path, replicates=4000, data={"effect": 0.25, "n": sizes}, fit={"family": "beta"}
+    )
     sd = fits.column("n") ** -0.5
     fits = fill(fits, 0.25 + sd * special.ndtri((fits.column("replicate") + 0.5) / 4000), sd)
     (row,) = verdicts.sample_sizes(fits).to_dicts()
-    assert row["n_needed"] == pytest.approx((stats.norm.ppf([0.975, 0.8]).sum() / 0.25) ** 2, rel=0.02)
+    assert row["n_needed"] == pytest.approx(
+        (stats.norm.ppf([0.975, 0.8]).sum() / 0.25) ** 2, rel=0.02
+    )
     assert row["n_lower"] < row["n_needed"] < row["n_upper"]
     assert row["extrapolated"] == (sizes[-1] < 100)
 
 
 def test_the_auc_regression_recovers_its_effects():
-    levels = {"data_family": "ab", "data_link": "pq", "fit_family": "abc", "fit_link": "pq", "shape": "stuvw"}
+    levels = {
+        "data_family": "ab",
+        "data_link": "pq",
+        "fit_family": "abc",
+        "fit_link": "pq",
+        "shape": "stuvw",
+    }
     cells = pl.DataFrame({"one": [1]})
     for name, values in levels.items():
         cells = cells.join(pl.DataFrame({name: list(values)}), how="cross")
-    logit = 1 + 0.5 * (cells["data_family"] == cells["fit_family"]) + 0.4 * (cells["fit_link"] == "q")
+    logit = (
+        1 + 0.5 * (cells["data_family"] == cells["fit_family"]) + 0.4 * (cells["fit_link"] == "q")
+    )
     mean = special.expit(logit.to_numpy())
     cells = cells.with_columns(auc=np.random.default_rng(0).beta(5000 * mean, 5000 * (1 - mean)))
     model = fit_auc_model(cells, list(levels), 200)
-    averaged, held = (model.effects(["fit_family"], data_family="a", **more) for more in ({}, {"fit_link": "p"}))
-    assert averaged["estimate"].to_list() == pytest.approx(special.expit([1.7, 1.2, 1.2]), abs=0.005)
+    averaged, held = (
+        model.effects(["fit_family"], data_family="a", **more) for more in ({}, {"fit_link": "p"})
+    )
+    assert averaged["estimate"].to_list() == pytest.approx(
+        special.expit([1.7, 1.2, 1.2]), abs=0.005
+    )
     assert held["estimate"].to_list() == pytest.approx(special.expit([1.5, 1, 1]), abs=0.005)
+
+
+def test_an_effect_has_no_auc_against_other_conditions_false_positives(tmp_path):
+    data = {"family": "gamma", "link": "log", "shape": ["ramp", "thin_tail"]}
+    fits = made_up(tmp_path, data=data, fit={"family": "gamma", "link": "log"})
+    fits = fill(fits, np.linspace(0, 3, len(fits.rows)), 1.0)
+    assert summarize(fits, ["effect"])["auc"].count() == 0
+    assert summarize(fits, ["effect", "shape"])["auc"].count() == 2

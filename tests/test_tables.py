@@ -69,7 +69,10 @@ def test_the_decimal_mark_can_be_stated(tmp_path):
 
 
 def test_parquet_rows_with_gaps_are_dropped_and_counted(tmp_path):
-    frame = pl.DataFrame({"y": [1, 2, None, 4], "x": [1, np.nan, 3, 4.0], "g": [True, False, True, False]}, strict=False)
+    frame = pl.DataFrame(
+        {"y": [1, 2, None, 4], "x": [1, np.nan, 3, 4.0], "g": [True, False, True, False]},
+        strict=False,
+    )
     frame.write_parquet(tmp_path / "data.parquet")
     loaded = load_columns(tmp_path / "data.parquet", ["y", "x", "g"])
     assert loaded.table["y"].tolist() == [1, 4]
@@ -77,5 +80,7 @@ def test_parquet_rows_with_gaps_are_dropped_and_counted(tmp_path):
 
 
 def test_written_text_is_no_spreadsheet_formula(tmp_path):
-    write_csv(pl.DataFrame({"=a": ["=1+1", "@x", "-0.5", "b"], "n": [-1, 2, 3, 4]}), tmp_path / "out.csv")
+    write_csv(
+        pl.DataFrame({"=a": ["=1+1", "@x", "-0.5", "b"], "n": [-1, 2, 3, 4]}), tmp_path / "out.csv"
+    )
     assert (tmp_path / "out.csv").read_text() == "'=a,n\n'=1+1,-1\n'@x,2\n-0.5,3\nb,4\n"

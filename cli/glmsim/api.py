@@ -58,7 +58,7 @@ class Results:
     def summarize(
         self, by: str | Sequence[str] | None = None, *, exclude: str = "fit", where: Where = None
     ) -> pl.DataFrame:
-        """Performance measures for each group; by default, one group for each cell of the design."""
+        """Performance measures for each group; by default, each cell of the design is one."""
         fits = self._view(exclude, where)
         return measures.summarize(
             fits, measures.default_grouping(fits) if by is None else self._factors(by)
@@ -129,7 +129,7 @@ def fit(
     lower: float | None = None,
     seed: int = 0,
 ) -> Fit:
-    """Fit one model, such as "gamma:log", to a file, a polars or pandas frame, or a dict of columns.
+    """Fit one model, such as "gamma:log", to a file, a polars or pandas frame, or a dict.
 
     Raises InputError for input that cannot be used, and GlmsimError if the fit does not converge.
     """

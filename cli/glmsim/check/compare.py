@@ -182,7 +182,7 @@ def cautions(comparison: pl.DataFrame) -> list[str]:
             lines.append(f"{label} is not ranked ({row['problem']}).")
         elif row["loo_high_k"] and row["elpd_kfold"] is None:
             lines.append(
-                f"{label} has {row['loo_high_k']} of {row['n']:,} observations with Pareto k above 0.7, so "
-                "its elpd_loo may be too kind; --kfold 10 gives a safer figure."
+                f"{label} has {row['loo_high_k']} of {row['n']:,} observations with Pareto k "
+                "above 0.7, so its elpd_loo may be too kind; --kfold 10 gives a safer figure."
             )
     return lines

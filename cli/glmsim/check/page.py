@@ -72,8 +72,8 @@ def _verdict(comparison: pl.DataFrame) -> list[str]:
     close = ranked[1:].filter(-pl.col("elpd_diff") < (2 * pl.col("elpd_diff_se")).clip(4))
     best, second = _labels(ranked)[:2]
     text = (
-        f"{best} predicts best. It leads {second} by {-ranked['elpd_diff'][1]:,.1f} in leave-one-out "
-        f"log predictive density, with an SE of {ranked['elpd_diff_se'][1]:,.1f}."
+        f"{best} predicts best. It leads {second} by {-ranked['elpd_diff'][1]:,.1f} in "
+        f"leave-one-out log predictive density, with an SE of {ranked['elpd_diff_se'][1]:,.1f}."
     )
     return [
         text,
@@ -93,27 +93,54 @@ def _comparison_tables(comparison: pl.DataFrame) -> list[Exhibit]:
 
     return [
         table(
-            "ranking", "Out of sample",
-            "Posterior predictive; larger is better. Differences are from the best model, with SEs in brackets.",
-            "rank", "elpd_diff", "elpd_loo", "p_loo", "loo_high_k", "elpd_kfold_diff", "elpd_kfold",
+            "ranking",
+            "Out of sample",
+            "Posterior predictive; larger is better. Differences are from the best model, with "
+            "SEs in brackets.",
+            "rank",
+            "elpd_diff",
+            "elpd_loo",
+            "p_loo",
+            "loo_high_k",
+            "elpd_kfold_diff",
+            "elpd_kfold",
         ),
         table(
-            "criteria", "Information criteria",
-            "Smaller is better. AIC and BIC are at the maximum-likelihood fit; DIC and WAIC use the posterior.",
-            "log_likelihood", "df", "aic", "bic", "dic", "pd", "waic", "waic1",
+            "criteria",
+            "Information criteria",
+            "Smaller is better. AIC and BIC are at the maximum-likelihood fit; DIC and WAIC use "
+            "the posterior.",
+            "log_likelihood",
+            "df",
+            "aic",
+            "bic",
+            "dic",
+            "pd",
+            "waic",
+            "waic1",
         ),
         table(
-            "scores", "In sample",
+            "scores",
+            "In sample",
             "Plug-in, at the posterior mean. Smaller scores are better, and normality nearer 1. "
             "A dash is a score that is undefined for that model.",
-            "crps", "crps_diff", "log_score", "spherical", "residual_normality",
+            "crps",
+            "crps_diff",
+            "log_score",
+            "spherical",
+            "residual_normality",
         ),
         table(
-            "convergence", "Convergence",
+            "convergence",
+            "Convergence",
             f"The worst over all parameters. To be ranked a model needs {Limits()}.",
-            "engine", "rhat", "ess_bulk", "ess_tail", "divergences",
+            "engine",
+            "rhat",
+            "ess_bulk",
+            "ess_tail",
+            "divergences",
         ),
-    ]  # fmt: skip
+    ]
 
 
 def _model_section(problem: Problem, fitted: Fitted, coefficients: pl.DataFrame) -> Section:
@@ -124,9 +151,9 @@ def _model_section(problem: Problem, fitted: Fitted, coefficients: pl.DataFrame)
     )
     if not fitted.problem:
         caption = (
-            "Under the right model, quantile residuals are standard normal, and the worm stays flat and "
-            "mostly inside its pointwise 95% band. A U shows skew that the model lacks, an S the wrong "
-            "tails, and a slope the wrong spread. Crosses are off the scale."
+            "Under the right model, quantile residuals are standard normal, and the worm stays "
+            "flat and mostly inside its pointwise 95% band. A U shows skew that the model lacks, "
+            "an S the wrong tails, and a slope the wrong spread. Crosses are off the scale."
         )
         figure = figures.residual_plots(fitted, worm_reach=max(0.8, 12 / fitted.n**0.5))
         section.exhibits.append(Exhibit(f"residuals_{stem}", "Residuals", caption, figure=figure))

@@ -134,10 +134,11 @@ def _outside(
     option = "--bounds A B" if support == UNIT else "--lower A"
     remedy = f"state {'a slightly wider' if is_on_edge else 'the true'} range with {option}"
     return (
-        f"{data.source}, column {response!r}: {who} needs values strictly inside {scale.describe(support)}, "
-        f"but {outside.sum():,} are {'on the boundary' if is_on_edge else 'not'}, such as "
-        f"{data.table[response][outside][0]:g} ({data.places(outside)}). You can {remedy}, drop those "
-        "rows, or fit the normal family."
+        f"{data.source}, column {response!r}: {who} needs values strictly inside "
+        f"{scale.describe(support)}, but {outside.sum():,} are "
+        f"{'on the boundary' if is_on_edge else 'not'}, such as "
+        f"{data.table[response][outside][0]:g} ({data.places(outside)}). You can {remedy}, drop "
+        "those rows, or fit the normal family."
     )
 
 
@@ -158,7 +159,7 @@ def _require_estimable(data: Loaded, predictors: Predictors, y: Array) -> None:
             raise InputError(
                 f"{data.source}: {name} is undefined on {places}; change the term, or drop them"
             )
-    triangle = np.linalg.qr(np.column_stack([x, y]), mode="r")
+    triangle = np.asarray(np.linalg.qr(np.column_stack([x, y]), mode="r"))
     sizes = np.linalg.norm(triangle, axis=0)
     for index in np.flatnonzero(np.abs(np.diag(triangle)) <= 1e-8 * sizes)[:1]:
         weights = np.linalg.solve(triangle[:index, :index], triangle[:index, index])

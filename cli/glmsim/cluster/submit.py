@@ -140,7 +140,10 @@ def submit(folder: Path, profile: Profile) -> Iterator[str]:
         if after and (batch.arrays or not collectors):
             request = batch.request([], after)
             request.submission.write(batch.study, batch.fits, batch.shard_of)
-            yield f"Job {request.send(collect_study, [(str(folder.resolve()),)])}: collects at the end"
+            yield (
+                f"Job {request.send(collect_study, [(str(folder.resolve()),)])}: collects at the "
+                "end"
+            )
 
 
 def cancel(folder: Path) -> int:

@@ -133,7 +133,10 @@ def _describe_status(found: "Status", err: bool = False) -> None:
     if found.done:
         lines.append(("converged", f"{found.converged:,} ({found.converged / found.done:.1%})"))
     if found.missing:
-        left = f"{found.missing:,} fits, about {display.core_hours(3600 * found.core_hours_left)} core-hours"
+        left = (
+            f"{found.missing:,} fits, about {display.core_hours(3600 * found.core_hours_left)} "
+            "core-hours"
+        )
         if found.seconds_left is not None:
             left += f"; {display.duration(found.seconds_left)} on the CPUs now running"
         lines.append(("left", left))

@@ -53,7 +53,9 @@ def plan_summary(study: Study) -> str:
         "models": f"{len(design.models):,}",
         "fits": f"{design.fits:,}",
         "shards": f"{study.record.shards:,}",
-        "core-hours": f"{core_hours(total_seconds(design))} (estimated, {design.settings.engine} engine)",
+        "core-hours": (
+            f"{core_hours(total_seconds(design))} (estimated, {design.settings.engine} engine)"
+        ),
     }
     lines = [f"  {name:<11} {value}" for name, value in counts.items()]
     return "\n".join([f"Planned {study.record.name} in {study.folder}", *lines])

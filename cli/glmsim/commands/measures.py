@@ -32,9 +32,9 @@ def show_summary(table: pl.DataFrame) -> None:
     columns |= {_HEADLINE[name]: with_errors(table[name], table[f"{name}_mcse"]) for name in shown}
     click.echo(display.table(list(columns), zip(*columns.values(), strict=True), left=len(keys)))
     click.echo(
-        "Rates are for 95% intervals, with Monte Carlo SEs in brackets. Bias, coverage and RMSE use "
-        "the fits with the data's link;\nbias needs one true effect in the group, and both it and "
-        "RMSE one link. -o FILE writes every measure.",
+        "Rates are for 95% intervals, with Monte Carlo SEs in brackets. Bias, coverage and RMSE "
+        "use the fits with the data's link;\nbias needs one true effect in the group, and both "
+        "it and RMSE one link. -o FILE writes every measure.",
         err=True,
     )
 

@@ -93,7 +93,8 @@ class Document:
             if key in mapping:
                 first = self._lines[(*place, key)]
                 raise InputError(
-                    f"{self.path}, line {line}: the key {key!r} is given twice, first on line {first}"
+                    f"{self.path}, line {line}: the key {key!r} is given twice, first on line "
+                    f"{first}"
                 )
             self._lines[(*place, key)] = line
             mapping[key] = self._plain(value, (*place, key))

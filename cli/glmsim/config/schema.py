@@ -33,7 +33,7 @@ def _phi_table(raw: Any, prefix: str = "") -> dict[str, values.Value]:
     """One value, or one by family, or by family and link: keyed "", "beta" or "beta:logit"."""
     if not isinstance(raw, dict) or ":" in prefix:
         return {prefix: value(raw)}
-    table = {}
+    table: dict[str, values.Value] = {}
     for key, inner in raw.items():
         try:
             table |= _phi_table(inner, f"{prefix}:{link_name(key)}" if prefix else family_name(key))

@@ -37,6 +37,10 @@ class Graph:
             f"{parent}_{child.name}" for child in self.variables for parent in child.parents
         )
 
+    def treatment_column(self, table: Table) -> Array:
+        """What the effect multiplies."""
+        return table[self.treatment]
+
     def draw(
         self,
         rng: np.random.Generator,

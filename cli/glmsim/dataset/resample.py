@@ -48,6 +48,10 @@ class Resampled:
         x = self.predictors.x[:, [self.predictors.names.index(name) for name in self.keys]]
         return x - x.mean(axis=0)
 
+    def treatment_column(self, table: Table) -> Array:
+        """What the effect multiplies."""
+        return self.predictors.matrix(table)[:, self.predictors.effect_index(self.treatment)]
+
     def draw(
         self,
         rng: np.random.Generator,

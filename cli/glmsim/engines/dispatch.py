@@ -8,9 +8,11 @@ import numpy as np
 from glmsim.engines import cmdstan, fast
 from glmsim.engines.draws import Draws, Settings
 from glmsim.engines.survey import survey
+from glmsim.model.numerics import quiet
 from glmsim.model.posterior import Posterior
 
 
+@quiet
 def sample(
     posterior: Posterior,
     settings: Settings,

@@ -1,8 +1,8 @@
 """One run of the compiled program: its arguments, its limits and its output.
 
-cmdstanpy compiles the program, but its `sample` costs more CPU than a typical run here, and it
-limits wall time, which would fail fits on a busy node or a sleeping laptop. So we start the
-executable ourselves, with all chains in one process and a limit on CPU time.
+cmdstanpy compiles the program, but its `sample` starts a further process and parses the output
+in Python on every call, and it limits wall time, which would fail fits on a busy node or a sleeping
+laptop. So we start the executable ourselves, with all chains in one process and a CPU time limit.
 """
 
 import json
@@ -90,16 +90,20 @@ def _raise_for_status(result: subprocess.CompletedProcess[str], cpu_limit: float
 
 
 def _read(path: Path, dimension: int, nuts: Nuts) -> Array:
+    cut_short = GlmsimError(f"CmdStan could not write all of {path}; is that disk full?")
     text = path.read_bytes()
-    if b"(Total)" not in text[-300:]:
-        raise GlmsimError(f"CmdStan could not write all of {path}; is that disk full?")
-    lines = [line for line in text.splitlines() if not line.startswith(b"#")]
+    header, *lines = [line for line in text.splitlines() if not line.startswith(b"#")] or [b""]
+    if b"(Total)" not in text[-300:] or len(lines) != nuts.draws + nuts.warmup * nuts.watch_warmup:
+        raise cut_short
     columns = ["divergent__", *(f"z.{index + 1}" for index in range(dimension))]
-    table = pyarrow.csv.read_csv(
-        pyarrow.py_buffer(b"\n".join([lines[0], *lines[-nuts.draws :]])),
-        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text)),
-        convert_options=pyarrow.csv.ConvertOptions(
-            include_columns=columns, column_types=dict.fromkeys(columns, pyarrow.float64())
-        ),
-    )
+    try:
+        table = pyarrow.csv.read_csv(
+            pyarrow.py_buffer(b"\n".join([header, *lines[-nuts.draws :]])),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text)),
+            convert_options=pyarrow.csv.ConvertOptions(
+                include_columns=columns, column_types=dict.fromkeys(columns, pyarrow.float64())
+            ),
+        )
+    except pyarrow.ArrowInvalid:
+        raise cut_short from None
     return np.asarray(table.to_batches()[0].to_tensor(null_to_nan=True))

@@ -77,7 +77,8 @@ def _compile(source: Path, flags: str, tools: toolchain.Toolchain, target: Path)
         )
         if result.returncode:
             raise GlmsimError(
-                f"CmdStan in {tools.cmdstan} could not compile {source.name}:\n{result.stderr[-3000:]}"
+                f"CmdStan in {tools.cmdstan} could not compile "
+                f"{source.name}:\n{result.stderr[-3000:]}"
             )
         with replacing(target) as partial:
             shutil.copy(copy.with_suffix(""), partial)

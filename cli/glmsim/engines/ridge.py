@@ -48,7 +48,7 @@ class Ridge:
 
 
 class RidgeMap:
-    """Takes a standard normal z to theta: the last entry to u, the others to coefficients given u."""
+    """Takes a standard normal z to theta: its last entry to u, the rest to the coefficients."""
 
     def __init__(self, ridge: Ridge) -> None:
         self._ridge = ridge

@@ -44,10 +44,7 @@ class Toolchain:
 def _inspect(cmdstan: Path) -> Toolchain | None:
     """The toolchain in this folder, if it is built, recent and has a compiler to go with it."""
     makefile = cmdstan / "makefile"
-    # Building a program writes into CmdStan's own folder.
-    if not (
-        makefile.is_file() and (cmdstan / "bin/stanc").exists() and os.access(cmdstan, os.W_OK)
-    ):
+    if not (makefile.is_file() and (cmdstan / "bin/stanc").exists()):
         return None
     found = re.search(r"^CMDSTAN_VERSION := ((\d+)\.(\d+)\S*)", makefile.read_text(), re.MULTILINE)
     if not found or (int(found[2]), int(found[3])) < OLDEST:
@@ -70,6 +67,8 @@ def find() -> Toolchain | None:
         key=lambda folder: [int(part) for part in re.findall(r"\d+", folder.name)],
         reverse=True,
     )
+    # Building a program writes into CmdStan's own folder. Ours may be a colleague's, already built.
+    candidates = [folder for folder in candidates if os.access(folder, os.W_OK)]
     if (_own_prefix() / "complete").exists():
         candidates.append(_own_prefix() / "bin/cmdstan")
     return next(filter(None, map(_inspect, candidates)), None)

@@ -89,7 +89,7 @@ def _horner(coefficients: list[float], x: Array) -> Array:
     return total + coefficients[0]
 
 
-_ARCTAN_RATIO = (
+_ARCTAN_RATIO: Array = (
     np.polynomial.Chebyshev.interpolate(lambda s: np.arctan(s**0.5) / s**0.5, 8, domain=[0, 1])
     .convert(kind=np.polynomial.Polynomial)
     .coef

@@ -20,9 +20,10 @@ Table = dict[str, Array]
 class Predictors:
     """The columns of the parametric terms come first, then each smooth's."""
 
+    _spec: Any = None  # formulaic's, once it has seen the first table
+
     def __init__(self, formula: Formula, table: Table) -> None:
         self.formula = formula
-        self._spec: Any = None
         # formulaic takes as long as a whole fast fit, so products of numeric columns go round it.
         self._is_plain = all(formula.is_column(f) for term in formula.terms for f in term) and all(
             table[name].dtype.kind == "f" for name in formula.predictors
@@ -60,14 +61,15 @@ class Predictors:
         ]
         if len(found) != 1:
             raise InputError(
-                f"{self.formula.text!r} must hold the treatment {treatment!r} as a term of its own, "
-                f"numeric or with two levels; it gives {len(found)} columns for it"
+                f"{self.formula.text!r} must hold the treatment {treatment!r} as a term of its "
+                f"own, numeric or with two levels; it gives {len(found)} columns for it"
             )
         return found[0]
 
     @quiet
     def matrix(self, table: Table) -> Array:
         formula = self.formula
+        columns: list[Any]
         if self._is_plain:
             columns = [np.ones(len(table[formula.response]))] * formula.intercept
             columns += [math.prod(table[c] for c in formula.columns_in(t)) for t in formula.terms]

@@ -13,9 +13,9 @@ INTERCEPT = "Intercept"
 
 @dataclass(frozen=True)
 class ShapePrior:
-    """The log density of u = log(phi - its limit): power·u - rate·exp(u) - precision·(u - centre)²/2.
+    """A prior on u = log(phi - its limit): flat in phi by default, or gamma, or log-normal.
 
-    The default is flat in phi. The form also holds the gamma and log-normal distributions.
+    Its log density is power·u - rate·exp(u) - precision·(u - centre)² / 2.
     """
 
     power: float = 1.0

@@ -139,7 +139,11 @@ def _try_formulas(config: Config, process: Process, table: Table) -> list[str]:
                 if name not in table:
                     raise InputError(unknown("variable", name, sorted(table)))
             predictors = Predictors(formula, table)
-            predictors.effect_index(process.treatment)
+            column = predictors.x[:, predictors.effect_index(process.treatment)]
+            if np.ptp(column - process.treatment_column(table)) > 1e-9 * np.ptp(column):
+                raise InputError(
+                    f"{formula.text!r} codes the treatment otherwise than the truth does"
+                )
             if min(config.data.n) < (needed := len(predictors.names) + 3):
                 raise InputError(f"{formula.text!r} needs n of {needed} or more")
             Basis(predictors.x[:, predictors.unpenalised])
@@ -200,7 +204,8 @@ def _left_out(
         support: [key for key in models if not supports[key].covers(support)]
         for support in {link.support for link in LINKS.values()}
     }
-    left_out, unsuited = {}, set()
+    left_out = {}
+    unsuited: set[str] = set()
     for condition in conditions:
         support = FAMILIES[condition.family].support(LINKS[condition.link])
         keys = set(narrow[support])

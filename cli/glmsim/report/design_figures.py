@@ -25,8 +25,8 @@ def shapes(fits: Fits) -> list[Exhibit]:
     by_shape: dict[str, dict[tuple[object, ...], Condition]] = {}
     for c in _conditions(fits):
         # At the centre, only the transformed normal's density depends on the link.
-        link = c.link if FAMILIES[c.family].fixed_support is None else None
-        key = (c.family, link, c.values["location"], c.values["phi"])
+        own_link = c.link if FAMILIES[c.family].fixed_support is None else None
+        key = (c.family, own_link, c.values["location"], c.values["phi"])
         by_shape.setdefault(c.shape, {}).setdefault(key, c)
     by_shape = dict(list(by_shape.items())[:_MAX_PANELS])
 
@@ -42,7 +42,8 @@ def shapes(fits: Fits) -> list[Exhibit]:
         is_unit = all(member.support(member.link).upper == 1 for _, member in members)
         low, high = (0, 1) if is_unit else (ends.min(), ends.max() + 0.1 * np.ptp(ends))
         y = np.linspace(low, high, 302)[1:-1]
-        seen, tops = [], []
+        seen: list[str] = []
+        tops = []
         for c, member in members:
             density = np.where(
                 member.support(member.link).contains(y), np.exp(member.log_density(y)), 0
@@ -94,11 +95,17 @@ def graph(fits: Fits) -> list[Exhibit]:
         colour = "#332288" if key == "effect" else "#555555"
         ax.add_patch(
             FancyArrowPatch(
-                places[parent], places[child], patchA=nodes[parent], patchB=nodes[child], color=colour,
-                arrowstyle="-|>", mutation_scale=14, connectionstyle=f"arc3,rad={bend}",
+                places[parent],
+                places[child],
+                patchA=nodes[parent],
+                patchB=nodes[child],
+                color=colour,
+                arrowstyle="-|>",
+                mutation_scale=14,
+                connectionstyle=f"arc3,rad={bend}",
                 linewidth=2 if key == "effect" else 1,
             )
-        )  # fmt: skip
+        )
         middle = (start + end) / 2 - [0, 0.55 * bend * (end[0] - start[0])]
         backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
         ax.text(*middle, text, ha="center", va="center", size=8, color=colour, bbox=backing)

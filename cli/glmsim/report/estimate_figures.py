@@ -57,7 +57,7 @@ def rmse(fits: Fits) -> list[Exhibit]:
 
 
 def zip_plot(fits: Fits) -> list[Exhibit]:
-    """After Morris, White & Crowther (2019). Errors are in posterior sds, so links can be pooled."""
+    """After Morris, White & Crowther (2019). Errors are in posterior sds, so links can pool."""
     if not _by_link(fits):
         return []
     fits = fits.among(SAME_LINK) if fits.rule != "replicate" else fits

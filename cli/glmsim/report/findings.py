@@ -42,9 +42,7 @@ def _named(some: pl.DataFrame, models: pl.DataFrame) -> str:
 
 
 def _place(entry: dict[str, Any], factors: list[str]) -> str:
-    return (
-        ", ".join(f"{f} {label(entry[f])}" for f in factors) or "the one condition"
-    )
+    return ", ".join(f"{f} {label(entry[f])}" for f in factors) or "the one condition"
 
 
 def findings(fits: Fits) -> Section:
@@ -73,8 +71,9 @@ def findings(fits: Fits) -> Section:
     heavy = models.with_columns(share=share.fill_nan(0)).filter(pl.col("share") > _HEAVY_LOSS)
     if len(heavy):
         section.points.append(
-            f"Over {_HEAVY_LOSS:.0%} of the fits were lost (up to {heavy['share'].to_numpy().max():.0%}) for "
-            f"{_named(heavy, models)}. Those figures describe the survivors, which may not be typical."
+            f"Over {_HEAVY_LOSS:.0%} of the fits were lost (up to "
+            f"{heavy['share'].to_numpy().max():.0%}) for {_named(heavy, models)}. Those figures "
+            "describe the survivors, which may not be typical."
         )
     return section
 
@@ -101,15 +100,17 @@ def _error_rates(fits: Fits, models: pl.DataFrame, failing: pl.DataFrame) -> lis
     if len(failing) and fits.data_factors:
         worst = failing.row(0, named=True)
         points.append(
-            f"The clearest failure is {model_label(worst)} under {_place(worst, fits.data_factors)}: "
-            f"{worst['fpr95']:.1%} false positives in {worst['fpr_used']:,} fits."
+            f"The clearest failure is {model_label(worst)} under "
+            f"{_place(worst, fits.data_factors)}: {worst['fpr95']:.1%} false positives in "
+            f"{worst['fpr_used']:,} fits."
         )
     if len(some := with_verdict(judge.UNDECIDED)):
         points.append(
             f"There are too few replicates to tell whether it holds for {count(some)}: "
-            f"{_named(some, models)}. That would take about {some['replicates_needed'].to_numpy().max():,.0f} "
-            f"replicates, where the study has {fits.study.design.replicates:,}; more if a true rate "
-            f"is near the {judge.TOLERATED:.1%} limit."
+            f"{_named(some, models)}. That would take about "
+            f"{some['replicates_needed'].to_numpy().max():,.0f} replicates, where the study has "
+            f"{fits.study.design.replicates:,}; more if a true rate is near the "
+            f"{judge.TOLERATED:.1%} limit."
         )
     if len(some := with_verdict(judge.NO_FITS)):
         points.append(f"No usable fit under a zero effect is left for {_named(some, models)}.")
@@ -161,9 +162,10 @@ def _model_table(fits: Fits, models: pl.DataFrame) -> Exhibit:
             columns[title] = with_errors(table[name], table[f"{name}_mcse"])
     columns |= {"used": cells(table["fits_used"]), "lost": cells(table["fits_lost"])}
     caption = (
-        "For 95% intervals, over all conditions, with Monte Carlo SEs in brackets. A rate holds when "
-        f"its 95% confidence interval lies below {judge.TOLERATED:.1%} and no single condition fails. It is "
-        f"too high when it is above {judge.TOLERATED:.1%} and its interval lies above 5%."
+        "For 95% intervals, over all conditions, with Monte Carlo SEs in brackets. A rate holds "
+        f"when its 95% confidence interval lies below {judge.TOLERATED:.1%} and no single "
+        f"condition fails. It is too high when it is above {judge.TOLERATED:.1%} and its interval "
+        "lies above 5%."
     )
     return Exhibit("models", "Every model", caption, table, columns=columns, left=left)
 
@@ -177,8 +179,8 @@ def _failure_table(fits: Fits, failing: pl.DataFrame) -> Exhibit:
     columns["FPR"] = with_errors(shown["fpr95"], shown["fpr95_mcse"])
     columns |= {"used": cells(shown["fpr_used"]), "lost": cells(shown["fpr_lost"])}
     caption = (
-        f"The clearest {len(shown)} of the {len(failing):,} cells whose rate is too high, after a Bonferroni "
-        "correction for the number of cells."
+        f"The clearest {len(shown)} of the {len(failing):,} cells whose rate is too high, after a "
+        "Bonferroni correction for the number of cells."
     )
     return Exhibit("failures", "Where models fail", caption, failing, columns=columns, left=left)
 
@@ -204,8 +206,8 @@ def _add_sample_sizes(section: Section, fits: Fits, models: pl.DataFrame) -> Non
             )
         else:
             text = (
-                f"For 80% power, {model_label(best)} needs n of about {worst['n_needed']:,}{under}; "
-                f"Monte Carlo error allows {_range(worst)}."
+                f"For 80% power, {model_label(best)} needs n of about "
+                f"{worst['n_needed']:,}{under}; Monte Carlo error allows {_range(worst)}."
             )
             text += (
                 " That is outside the n simulated; add it to the config to confirm."
@@ -249,8 +251,9 @@ def _add_selection(section: Section, fits: Fits) -> None:
     ]
     section.points.append(
         f"Of the criteria, {best['criterion']} picks the true family most often: in "
-        f"{best['true_family']:.0%} of datasets{f' (with {_place(best, keys)})' if keys else ''}. An analyst who "
-        f"follows it gets {' and '.join(f'a {word} of {rate:.1%}' for word, rate in rates)}."
+        f"{best['true_family']:.0%} of datasets{f' (with {_place(best, keys)})' if keys else ''}. "
+        "An analyst who follows it gets "
+        f"{' and '.join(f'a {word} of {rate:.1%}' for word, rate in rates)}."
     )
     columns = {name: cells(table[name], exact=True) for name in ("criterion", *keys)}
     titles = {

@@ -129,12 +129,16 @@ def auc_effects(fits: Fits) -> list[Exhibit]:
         if model:
             table = model.effects(keys)
             method = (
-                "From a beta regression of each cell's AUC on the design, with 95% intervals. All "
-                "other factors are averaged over on the logit scale, none held at a reference level."
+                "From a beta regression of each cell's AUC on the design, with 95% intervals. "
+                "All other factors are averaged over on the logit scale, none held at a "
+                "reference level."
             )
         else:
             table = _pooled_auc(fits, keys)
-            method = "Pooled AUC, ± 1.96 Monte Carlo SEs: the paper's regression does not suit this design."
+            method = (
+                "Pooled AUC, ± 1.96 Monte Carlo SEs: the paper's regression does not suit this "
+                "design."
+            )
         truths, fitted = levels(table, keys[0]), levels(table, keys[1])
         if len(fitted) < 2:
             continue

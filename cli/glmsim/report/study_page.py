@@ -81,17 +81,20 @@ def _what_was_run(fits: Fits) -> list[str]:
         ", ".join(f"{k} {v}" for k, v in s.items()) for s in fits.study.record.software
     )
     points = [
-        f"{chosen['_condition'].n_unique():,} conditions, with {design.replicates:,} replicates each "
-        f"from seed {design.seed}: {describe(list(dict.fromkeys(data)))}.",
-        f"{chosen['_model'].n_unique():,} models: {describe(['fit_family', 'fit_link', 'formula', 'prior'])}.",
-        f"Sampler: {settings}. Fits: {engines or 'none'}, in {rows['cpu_seconds'].sum() / 3600:.3g} core-hours.",
+        f"{chosen['_condition'].n_unique():,} conditions, with {design.replicates:,} replicates "
+        f"each from seed {design.seed}: {describe(list(dict.fromkeys(data)))}.",
+        f"{chosen['_model'].n_unique():,} models: "
+        f"{describe(['fit_family', 'fit_link', 'formula', 'prior'])}.",
+        f"Sampler: {settings}. Fits: {engines or 'none'}, in "
+        f"{rows['cpu_seconds'].sum() / 3600:.3g} core-hours.",
         f"Software: {software}.",
     ]
     if isinstance(process := design.process, Resampled):
         points.insert(
             1,
-            f"Predictors are resampled from {len(process.rows[process.response]):,} real rows. The truths "
-            f"are fits of {process.formula.text}, and the effect is that of {process.treatment}.",
+            f"Predictors are resampled from {len(process.rows[process.response]):,} real rows. "
+            f"The truths are fits of {process.formula.text}, and the effect is that of "
+            f"{process.treatment}.",
         )
     return points
 
@@ -100,7 +103,8 @@ def _what_was_lost(fits: Fits) -> Section:
     run, used = int(fits.present.sum()), int(fits.usable.sum())
     points = [
         f"A fit has converged with {fits.limits}. {_RULES[fits.rule]}.",
-        f"{used:,} of {run:,} fits are used, and {run - used:,} lost ({(run - used) / max(run, 1):.2%}).",
+        f"{used:,} of {run:,} fits are used, and {run - used:,} lost "
+        f"({(run - used) / max(run, 1):.2%}).",
     ]
     lost = fits.rows.filter(fits.present & ~fits.usable).select(
         pl.col("_cell").cast(pl.UInt32),
@@ -145,7 +149,10 @@ def _scores(fits: Fits) -> Section:
         if is_paired
         else "Means"
     )
-    caption += ", with Monte Carlo SEs. Larger is better for elpd and residual normality, and smaller for the rest."
+    caption += (
+        ", with Monte Carlo SEs. Larger is better for elpd and residual normality, and smaller "
+        "for the rest."
+    )
     return Section(
         "Scores",
         exhibits=[

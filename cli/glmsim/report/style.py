@@ -74,9 +74,7 @@ def panels(
 
 
 def family_legend(figure: Figure, families: Iterable[str], markers: bool = True) -> None:
-    handles = [
-        Line2D([], [], label=name(family), **look(family) | ({} if markers else {"marker": ""}))
-        for family in dict.fromkeys(families)
-    ]
+    bare: dict[str, Any] = {} if markers else {"marker": ""}
+    handles = [Line2D([], [], label=name(f), **look(f) | bare) for f in dict.fromkeys(families)]
     across = max(2, int(figure.get_figwidth() / 1.6))
     figure.legend(handles=handles, loc="outside upper center", ncols=min(len(handles), across))

@@ -39,7 +39,7 @@ class Assessment:
     @quiet
     def _evaluate(self, q: Array, y: Array, theta: Array, dtype: type) -> Array:
         posterior = self.posterior
-        eta = q.astype(dtype) @ theta[:, :-1].T.astype(dtype)
+        eta: Array = q.astype(dtype) @ theta[:, :-1].T.astype(dtype)
         fitted = posterior.family(posterior.link, eta, posterior.phi(theta).astype(dtype))
         return fitted.log_density(Response(y[:, None], dtype))
 

@@ -66,7 +66,7 @@ class DatasetFitter:
         except FitError as error:
             row |= {"failure": error.reason, "failure_detail": str(error)}
             row["engine"] = error.engine or row["engine"]
-        except (ArithmeticError, ValueError) as error:
+        except (ArithmeticError, IndexError, ValueError) as error:
             # One pathological dataset must not stop a shard. These depend on the data alone,
             # unlike a full disk or a signal, which are never stored.
             row |= {"failure": "numerical error", "failure_detail": repr(error)}

@@ -108,8 +108,9 @@ def _incomplete(scan: Scan, missing: int) -> str:
     shards = [f"shard-{shard:04d} ({count:,})" for shard, count in missing_by_shard(scan).items()]
     more = f" and {len(shards) - 20:,} more" if len(shards) > 20 else ""
     return (
-        f"{missing:,} of {scan.study.design.fits:,} fits are missing, from {', '.join(shards[:20])}"
-        f"{more}.\nFinish them with glmsim run or glmsim submit, or collect with --allow-incomplete."
+        f"{missing:,} of {scan.study.design.fits:,} fits are missing, from "
+        f"{', '.join(shards[:20])}{more}.\nFinish them with glmsim run or glmsim submit, or "
+        "collect with --allow-incomplete."
     )
 
 

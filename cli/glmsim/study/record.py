@@ -60,7 +60,8 @@ class Study(NamedTuple):
             content = json.loads(path.read_bytes())
             if content["format"] > FORMAT:
                 raise InputError(
-                    f"{path} has format {content['format']}, from a newer glmsim; upgrade to open it"
+                    f"{path} has format {content['format']}, from a newer glmsim; upgrade to open "
+                    "it"
                 )
             return cls(folder, TypeAdapter(Record).validate_python(content))
         except (

@@ -1,5 +1,6 @@
 """Fit what is missing on a pool of workers, and save the rows. Slurm tasks run this too."""
 
+import itertools
 import multiprocessing
 import os
 import signal
@@ -9,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -67,14 +68,16 @@ def run_shards(
                 del writers[shard]
 
     with ExitStack() as cleanup:
-        # The jobs come first: no more workers start than there are datasets.
-        for _, first in zip(range(workers), jobs, strict=False):
-            hand_out(cleanup.enter_context(_worker(study, executable)), *first)
+        first_jobs = list(itertools.islice(jobs, workers))
+        # All start before any is sent the design, which can block until that worker is up.
+        connections = [cleanup.enter_context(_worker()) for _ in first_jobs]
+        for connection, first in zip(connections, first_jobs, strict=True):
+            connection.send((study.design, executable))
+            hand_out(connection, *first)
         cleanup.callback(save)
         saved_at = time.monotonic()
         while busy and not stop.signal:
-            for connection in wait(list(busy), timeout=0.2):
-                assert isinstance(connection, Connection)
+            for connection in cast(list[Connection], wait(list(busy), timeout=0.2)):
                 row = _receive(connection, stop)
                 if row is None:
                     return
@@ -114,10 +117,10 @@ def _receive(connection: Connection, stop: Stop) -> dict[str, Any] | None:
 
 
 @contextmanager
-def _worker(study: Study, executable: Path) -> Iterator[Connection]:
+def _worker() -> Iterator[Connection]:
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
-    process = context.Process(target=work, args=(theirs, study.design, executable), daemon=True)
+    process = context.Process(target=work, args=(theirs,), daemon=True)
     environment = dict(os.environ)
     resource_tracker.ensure_running()  # starting it would unblock SIGINT again
     # Ctrl-C and Slurm's warning reach the whole process group. Workers and their CmdStan inherit

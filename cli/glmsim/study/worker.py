@@ -1,4 +1,4 @@
-"""A worker process: it is sent datasets, and sends back a row for each fit."""
+"""A worker process: it is sent the design and then datasets, and sends back a row for each fit."""
 
 import contextlib
 import multiprocessing
@@ -8,11 +8,9 @@ import sys
 import tempfile
 import threading
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import NamedTuple
 
 from glmsim.errors import GlmsimError
-from glmsim.plan.design import Design
 from glmsim.rows.fit import DatasetFitter
 
 
@@ -22,12 +20,13 @@ class Job(NamedTuple):
     model_ids: list[str]
 
 
-def work(connection: Connection, design: Design, executable: Path) -> None:
+def work(connection: Connection) -> None:
     # Leaving by an exception kills a running CmdStan and removes the scratch files.
     signal.signal(signal.SIGTERM, _leave)
     threading.Thread(target=_leave_with_parent, daemon=True).start()
     with contextlib.suppress(EOFError, ConnectionError):
         try:
+            design, executable = connection.recv()
             with tempfile.TemporaryDirectory(prefix="glmsim-") as tempfile.tempdir:
                 while True:
                     job: Job = connection.recv()

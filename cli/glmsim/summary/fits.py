@@ -61,7 +61,7 @@ class Fits:
             )
         design = study.design
         measured = ["effect", "mean", "sd", *QUANTILES, "bias", "rmse", "cpu_seconds"]
-        wanted = [
+        wanted: list[pl.Expr | str] = [
             pl.col("condition_id").cast(pl.Enum([c.id for c in design.conditions])).to_physical(),
             pl.col("model_id").cast(pl.Enum(list(design.models))).to_physical(),
             pl.col("replicate").cast(pl.Int32) - 1,
@@ -121,7 +121,7 @@ class Fits:
         spell = {"formula": lambda text: parse_formula(text).text}.get(name, str.strip)
         picked = []
         for text in map(family_name if name.endswith("_family") else spell, levels):
-            spellings = [key for key in present if key in (text, canonical(text), label(text))]  # type: ignore[arg-type]
+            spellings = [key for key in present if key in (text, canonical(text))]
             if not spellings:
                 raise InputError(unknown(name, text, present))
             picked.append(present[spellings[0]])

@@ -46,6 +46,14 @@ class Grouping:
         groups = cells.unique(["_group", column])["_group"].to_numpy()
         return np.bincount(groups, minlength=len(self.levels))
 
+    def footprints(self, among: pl.Expr) -> Array:
+        """For each group, a hash of the models and conditions (effect aside) that pass the test."""
+        keys = [*self.fits.data_factors, "_model"]
+        cells = self.fits.selected.with_columns(_group=self.group_of_cell).filter(among)
+        cells = cells.unique(["_group", *keys])
+        hashes = cells.select(keys).hash_rows().to_numpy() % 2**32
+        return np.bincount(cells["_group"], hashes.astype(float), len(self.levels))
+
     def add(self, name: str, estimate: Estimate, valid: Array | bool = True) -> None:
         self._columns[name] = np.where(valid, estimate.value, np.nan)
         self._columns[f"{name}_mcse"] = np.where(valid, estimate.mcse, np.nan)

@@ -70,6 +70,9 @@ def _auc(groups: Grouping, nulls: Pool, others: Pool, rejected: Array) -> Estima
     twin = np.zeros(siblings.max() + 1, int) - 1
     twin[siblings[nulls.used > 0]] = np.flatnonzero(nulls.used > 0)
     twin = twin[siblings]
+    # An effect that occurs under only some of its twin's conditions has no curve.
+    zero, other = (groups.footprints(test) for test in (pl.col("_is_null"), ~pl.col("_is_null")))
+    twin[(twin != np.arange(count)) & (zero[twin] != other)] = -1
 
     def curve(pool: Pool) -> Array:
         rates = [pool.total(happened[pool.rows]) / pool.used for happened in rejected]

@@ -20,7 +20,7 @@ class Estimate(NamedTuple):
 
 
 class Strata(NamedTuple):
-    """For each row its stratum (a group and a condition) and replicate, and each stratum's group."""
+    """Each row's stratum (a group and a condition) and replicate, and each stratum's group."""
 
     stratum: Array
     replicate: Array
@@ -65,7 +65,7 @@ class Pool:
         value = self.total(values) / self.used
         sums = self._strata.per_dataset(self._cluster, values - value[self.group])
         squares = np.einsum("ij,ij->i", sums, sums)
-        # A condition with one dataset cannot be centred on itself; leaving it errs on the safe side.
+        # A lone dataset cannot be centred on itself; leaving it errs on the safe side.
         centred = (squares - sums.sum(axis=1) ** 2 / self._attempted).clip(0)
         spread = np.where(
             self._datasets > 1, centred * self._datasets / (self._datasets - 1), squares

@@ -51,15 +51,21 @@ def verdicts(fits: Fits, failing: pl.DataFrame) -> pl.DataFrame:
     )
     rate = pl.col("fpr95")
     verdict = (
-        pl.when(pl.col("fpr_used") == 0).then(pl.lit(NO_FITS))
-        .when((rate > TOLERATED) & (pl.col("fpr_lower") > NOMINAL)).then(pl.lit(FAILS))
-        .when(pl.col("places") > 0).then(pl.lit(FAILS_LOCALLY))
-        .when(pl.col("fpr_upper") <= TOLERATED).then(pl.lit(HOLDS))
+        pl.when(pl.col("fpr_used") == 0)
+        .then(pl.lit(NO_FITS))
+        .when((rate > TOLERATED) & (pl.col("fpr_lower") > NOMINAL))
+        .then(pl.lit(FAILS))
+        .when(pl.col("places") > 0)
+        .then(pl.lit(FAILS_LOCALLY))
+        .when(pl.col("fpr_upper") <= TOLERATED)
+        .then(pl.lit(HOLDS))
         .otherwise(pl.lit(UNDECIDED))
-    )  # fmt: skip
+    )
     # Enough to settle it four times in five, if the true rate is nominal. Once there are that many
     # fits, the observed rate is the better guess.
-    spread = 1.96 * math.sqrt(TOLERATED * (1 - TOLERATED)) + 0.84 * math.sqrt(NOMINAL * (1 - NOMINAL))
+    spread = 1.96 * math.sqrt(TOLERATED * (1 - TOLERATED)) + 0.84 * math.sqrt(
+        NOMINAL * (1 - NOMINAL)
+    )
     enough = (spread / (TOLERATED - NOMINAL)) ** 2
     observed = (spread / (TOLERATED - rate).abs().clip(0.002)) ** 2
     wanted = pl.when(pl.col("fpr_used") < enough).then(enough).otherwise(observed)

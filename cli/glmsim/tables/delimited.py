@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from glmsim.errors import InputError, unknown
 
@@ -48,7 +49,7 @@ def column_positions(where: str, header: list[str], needed: list[str]) -> dict[s
     return positions
 
 
-def _reader(lines: Iterable[str], separator: str) -> "csv._reader":
+def _reader(lines: Iterable[str], separator: str) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t", strict=False)
 
 

@@ -53,8 +53,8 @@ def parse_column(
         if doubtful and not _marks_shown(given):
             first = min(map(cells.index, doubtful))
             raise InputError(
-                f"{place(first)}: {cells[first]!r} could be a decimal or thousands; say which mark "
-                "is the decimal with --decimal"
+                f"{place(first)}: {cells[first]!r} could be a decimal or thousands; save the "
+                "table with commas between values and decimal points, or give check --decimal"
             )
         marks = {max(".,", key=lambda mark: sum(_fits(cell, mark) for cell in given))}
     mark = marks.pop()

@@ -38,7 +38,9 @@ class Kumaraswamy(Family):
         # but from about eta = 15 it falls more slowly than the volume grows.
         if link.name != "cauchit":
             return -np.inf
-        return float(cls(link, 15.0, np.geomspace(0.02, 5, 12)[:, None]).log_density(y).sum(axis=1).max())
+        return float(
+            cls(link, 15.0, np.geomspace(0.02, 5, 12)[:, None]).log_density(y).sum(axis=1).max()
+        )
 
     def _log_q(self) -> Array:
         log_power = self.phi * self.log_mu
