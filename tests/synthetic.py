@@ -15,7 +15,7 @@ from helpers import write_config
 def made_up(folder, **changes):
     """A study without rows; `fill` gives it some."""
     design = expand(write_config(folder, **changes)).design
-    record = Record(1, "made up", 1, False, Limits(), {}, [], {}, design)
+    record = Record(1, "made up", 1, None, Limits(), {}, [], {}, design)
     cells = cell_table(design)
     replicates = pl.DataFrame({"replicate": np.arange(design.replicates)})
     rows = cells.select("_cell", "effect", condition_id="_condition", model_id="_model").join(

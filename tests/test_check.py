@@ -148,6 +148,14 @@ def test_the_weak_prior_is_weak_in_any_units(shares):
     assert ((weak["mean"] - flat["mean"]).abs() < 0.12 * flat["sd"]).all()
 
 
+def test_the_weak_prior_spares_an_interaction_with_an_uncentred_year():
+    rng = np.random.default_rng(0)
+    year, group = rng.uniform(2000, 2020, 300), rng.choice(["a", "b"], 300)
+    table = {"y": rng.normal(0.1 * (year - 2010) * (group == "b"), 1), "year": year, "group": group}
+    fit = api.fit(table, "y ~ year * group", "normal:identity", engine="fast")
+    assert fit.draws["year:group[T.b]"].mean() == pytest.approx(0.1, abs=0.05)
+
+
 def test_a_stated_prior_is_used(shares):
     fit = api.fit(
         shares.to_pandas(), "y ~ x + z", "beta:logit", prior=["x=normal(2, 0.001)"], engine="fast"

@@ -221,7 +221,14 @@ def test_scratch_stays_empty_whatever_the_outcome(executable, tmp_path, monkeypa
 
 
 @pytest.mark.parametrize(
-    "script", ["kill -9 $$", "kill -TERM $$", "exit 127", "echo x > chain0.csv"]
+    "script",
+    [
+        "kill -9 $$",
+        "kill -TERM $$",
+        "exit 127",
+        "echo GLIBCXX not found; exit 1",
+        "echo x > chain0.csv",
+    ],
 )
 def test_trouble_with_the_machine_is_not_a_failed_fit(tmp_path, script):
     stand_in = tmp_path / "program"

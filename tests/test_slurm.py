@@ -27,6 +27,14 @@ SLOW = {
 }
 
 
+EXTRA = """
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
+PartitionName=closed Nodes=ALL MaxTime=30 State=DOWN
+PartitionName=scavenge Nodes=ALL PriorityTier=0 GraceTime=30
+"""
+
+
 @pytest.fixture(scope="module", autouse=True)
 def cluster(executable):
     script = ROOT / "slurm/local-slurm"
@@ -35,7 +43,7 @@ def cluster(executable):
         pytest.MonkeyPatch.context() as patch,
     ):
         patch.setenv("LOCAL_SLURM_MAX_ARRAY_SIZE", "1000")
-        patch.setenv("LOCAL_SLURM_EXTRA", "PartitionName=closed Nodes=ALL MaxTime=30 State=DOWN")
+        patch.setenv("LOCAL_SLURM_EXTRA", EXTRA)
         subprocess.run([script, "start", folder], check=True, stdout=subprocess.DEVNULL)
         patch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
         yield
@@ -171,6 +179,31 @@ def test_requeues_are_bounded_and_wait_reports_the_gap(tmp_path, scratch):
         message = waiting.communicate()[1]
     assert waiting.returncode == 1
     assert "out of time after 0 requeues" in message
+
+
+def test_a_preempted_task_goes_back_into_the_queue(tmp_path, scratch):
+    study = plan(tmp_path, 1, **SLOW)
+    glmsim("submit", study, *profile(tmp_path, partition="scavenge"))
+    await_fit(scratch, 2)
+    slurm("sbatch", "--exclusive", "--cpus-per-task=16", "--output=/dev/null", "--wrap=true")
+    glmsim("submit", study, "--wait")
+    assert len(list(study.glob("slurm/*-fit-*"))) == 1
+    assert len(list(study.glob("shards/*.parquet"))) == 2
+    assert stored_rows(study)["failure"].to_list() == [None] * 5
+
+
+@pytest.mark.parametrize("why", ["no answer from sbatch", "planned anew"])
+def test_jobs_that_are_of_no_use_are_replaced(tmp_path, why):
+    study, site = plan(tmp_path, 2), profile(tmp_path, sbatch={"hold": True})
+    glmsim("submit", study, *site)
+    before = set(queued())
+    if why == "planned anew":
+        plan(tmp_path, 2, seed=8)
+    else:
+        (note,) = study.glob("slurm/*-fit-*/submission.json")
+        note.write_text(json.dumps({"shards": [1, 2], "job_id": None}))
+    glmsim("submit", study, *site)
+    assert len(queued()) == len(set(queued()) - before) == 3
 
 
 def test_2500_shards_with_the_second_sbatch_refused(tmp_path, monkeypatch):

@@ -138,6 +138,22 @@ def test_rows_made_with_other_settings_are_not_mixed_in(copy, tmp_path):
     assert "other settings" in glmsim("collect", copy, status=1).stderr
 
 
+def test_a_lost_record_is_rebuilt_only_as_it_was(copy, tmp_path):
+    (copy / "study.json").unlink()
+    config = write_config(tmp_path, replicates=5)
+    assert (
+        "other sampler"
+        in glmsim("plan", config, "-o", copy, "--engine", "cmdstan", status=2).stderr
+    )
+    glmsim("plan", config, "-o", copy)
+    assert status(copy)["missing"] == 0
+
+
+def test_new_limits_make_the_results_stale(copy, tmp_path):
+    glmsim("plan", write_config(tmp_path, replicates=5, convergence={"min_ess": 9}), "-o", copy)
+    assert "glmsim collect" in glmsim("summarize", copy, status=2).stderr
+
+
 def test_changed_code_stops_new_fits_but_not_collecting(copy, tmp_path, monkeypatch):
     digests = provenance.code_digests() | {"the Stan programs": "other"}
     monkeypatch.setattr(provenance, "code_digests", lambda: digests)

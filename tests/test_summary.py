@@ -171,7 +171,7 @@ def test_verdicts(tmp_path):
     assert (few["verdict"], few["replicates_needed"]) == ("too few replicates", 140)
 
 
-@pytest.mark.parametrize("sizes", [[50, 100, 200], [20, 30]])
+@pytest.mark.parametrize("sizes", [[50, 100, 200], [20, 30], [40, 2000]])
 def test_sample_size_matches_the_z_test(tmp_path, sizes):
     fits = made_up(
         tmp_path, replicates=4000, data={"effect": 0.25, "n": sizes}, fit={"family": "beta"}

@@ -54,12 +54,31 @@ def test_files_as_people_save_them(tmp_path, text):
         (CLEAN.replace(",b", ",é").encode("cp1252"), "UTF-8"),
         ("y,x,g,x\n1,2,a,3\n", "2 columns are called 'x'"),
         ("", "is empty"),
+        (
+            'y,x,g,note\n1,2,a,ok\n2,3,b,"about\n3,5,a,ok\n4,4,b,ok\n',
+            "line 3: a quote is left open",
+        ),
+        (CLEAN + "1.25,400,Mean\n0.7,690,SD\n", "line 5: 'Mean' marks a summary row"),
+        ("y;x;g;item\n1;1,250;a;1.1\n2;3,400;b;1.2\n", "decimal or thousands"),
+        (
+            "y,x,g\n" + "".join(f"{i},{i if i < 7 else 'ND'},g{i}\n" for i in range(20)),
+            "'ND' is not",
+        ),
         ("y,x,g\n", "no row"),
     ],
 )
 def test_doubtful_files_get_a_message(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         load(tmp_path, text)
+
+
+def test_other_columns_and_odd_labels_mislead_nothing(tmp_path):
+    text = 'y,x,g,choices\n1.234,1,none,"1,2"\n2.718,2,10,"2,3"\n3.142,3,20,1\n'
+    table = load(tmp_path, text, categorical=["g"]).table
+    assert (table["y"].tolist(), table["g"].tolist()) == (
+        [1.234, 2.718, 3.142],
+        ["none", "10", "20"],
+    )
 
 
 def test_the_decimal_mark_can_be_stated(tmp_path):

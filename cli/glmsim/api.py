@@ -136,7 +136,12 @@ def fit(
     from glmsim.check import compare, problem
     from glmsim.engines.draws import Settings
 
-    source = Path(data) if isinstance(data, str | PathLike) else pl.DataFrame(data)
+    try:
+        source = (
+            Path(data) if isinstance(data, str | PathLike) else pl.DataFrame(data, strict=False)
+        )
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"the data cannot be made into a table: {error}") from None
     priors = [prior] if isinstance(prior, str) else list(prior)
     posed = problem.pose(source, formula, [model], priors, problem.Scale.of(bounds, lower))
     settings = Settings(choose("engine", engine, ("cmdstan", "fast")))

@@ -63,7 +63,9 @@ def config_from_data(
     rows = {name: values.tolist() for name, values in problem.data.table.items()}
     check_treatment(Resampled(problem.predictors.formula, treatment, rows))
     fits = [compare.fit(problem, model, Settings("fast"), seed=0) for model in problem.models]
-    truths = compare.ranked(fits)[: len(model_names) or _TRUTHS]
+    truths = compare.ranked(fits)
+    if not model_names:  # a normal truth would leave the range that the other models need
+        truths = ([f for f in truths if f.model.family != "normal"] or truths)[:_TRUTHS]
     notes = [
         *problem.notes,
         *(f"{f.model.label} is no truth ({f.problem})." for f in fits if f.problem),

@@ -63,6 +63,8 @@ def _extra_options(raw: Any) -> dict[str, str | bool]:
             raise MisplacedError((key,), f"{value!r} must be one line of text")
         elif value.lower() != "false":
             options[name] = value
+        elif name == "requeue":
+            options["no-requeue"] = True
     return options
 
 

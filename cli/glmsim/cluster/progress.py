@@ -35,6 +35,27 @@ class Queue:
         names = {s.name for s in self.submissions if bool(s.shards) != collecting}
         return [task for task in self.tasks if task.is_live and task.name in names]
 
+    def useless(self, study: Study) -> list[QueuedTask]:
+        """Queued tasks that will never add to today's plan."""
+        names = {task.name for task in self.tasks if task.is_live}
+        # Without an answer from sbatch, submitit never put the job's arguments in place.
+        hopeless = {
+            sent.name
+            for sent in self.submissions
+            if sent.name in names
+            and (sent.job_id is None or (sent.shards and not sent.shard_by_fit(study).any()))
+        }
+        return [
+            task
+            for task in self.tasks
+            if task.is_live
+            and (task.name in hopeless or "launch failed" in task.reason.replace("_", " "))
+        ]
+
+    def without(self, tasks: list[QueuedTask]) -> "Queue":
+        unwanted = set(tasks)
+        return Queue(self.submissions, [task for task in self.tasks if task not in unwanted])
+
     def covered(self, study: Study) -> Array | np.bool_:
         """The fits that a running or waiting task will do."""
         covered: Array | np.bool_ = np.False_
@@ -85,6 +106,8 @@ def status(study: Study) -> Status:
         queue, found.queue_problem = Queue([], []), str(error)
     if queue.submissions and not slurm.is_available():
         queue, found.queue_problem = Queue([], []), "Slurm is not available on this machine"
+
+    queue = queue.without([task for task in queue.useless(study) if task.state == "PENDING"])
 
     scan, spent = Scan(study), 0.0
     for rows in scan.new_rows([*convergence.COLUMNS, "cpu_seconds"]):

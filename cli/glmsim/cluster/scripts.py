@@ -1,6 +1,5 @@
 """Job scripts, by way of submitit."""
 
-import os
 import shlex
 import subprocess
 import sys
@@ -42,12 +41,8 @@ class Request:
         cpus = profile.cpus_per_task if is_fit else 1
         memory = profile.mem if is_fit or profile.mem is None else _COLLECT_MEGABYTES
         requeue = {} if "no-requeue" in profile.sbatch else {"requeue": True}
-        # Sites often set these three for their users; the other SBATCH_ variables are hidden.
-        site = {
-            key: getattr(profile, key) or os.environ.get(f"SBATCH_{key.upper()}") or None
-            for key in ("partition", "account", "qos")
-        }
-        return site | {
+        return {
+            **profile.model_dump(include={"partition", "account", "qos"}),
             "job_name": self.submission.name,
             "time": profile.time if is_fit else min(profile.time, _COLLECT_MINUTES),
             "ntasks_per_node": 1,

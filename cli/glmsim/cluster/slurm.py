@@ -21,6 +21,7 @@ _ENDED = (
 class QueuedTask:
     name: str
     job_id: str  # of the whole array
+    task_id: str
     index: int
     state: str
     reason: str
@@ -69,12 +70,12 @@ def queue(names: list[str]) -> list[QueuedTask]:
     """The tasks with these job names, including those that ended in the last few minutes."""
     if not names:
         return []
-    options = ("--noheader", "--all", "--array", "--states=all", "--format=%j|%F|%K|%T|%C|%r")
+    options = ("--noheader", "--all", "--array", "--states=all", "--format=%j|%F|%i|%K|%T|%C|%r")
     tasks = []
     for line in call("squeue", *options, f"--name={','.join(names)}").splitlines():
-        name, job_id, index, state, cpus, reason = line.split("|", 5)
+        name, job_id, task_id, index, state, cpus, reason = line.split("|", 6)
         position = int(index) if index.isdigit() else 0
-        tasks.append(QueuedTask(name, job_id, position, state, reason, int(cpus)))
+        tasks.append(QueuedTask(name, job_id, task_id, position, state, reason, int(cpus)))
     return tasks
 
 
@@ -92,6 +93,15 @@ def final_states(job_ids: list[str]) -> dict[str, str]:
 def cancel(job_ids: list[str]) -> None:
     if job_ids:
         call("scancel", "--quiet", *job_ids)
+
+
+def is_being_preempted(job_id: str) -> bool:
+    """Whether the job is in its grace time: told to stop, but neither cancelled nor requeued."""
+    try:
+        details = call("scontrol", "show", "job", job_id, timeout=10)
+    except (GlmsimError, OSError):
+        return False
+    return "JobState=RUNNING" in details and bool(re.search(r"\bPreemptTime=\d", details))
 
 
 def max_array_size() -> int:

@@ -1,5 +1,6 @@
 """Send a study's unattended fits to Slurm, and cancel them."""
 
+import os
 import re
 import time
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from glmsim.cluster.ledger import Submission
 from glmsim.cluster.profile import Profile
 from glmsim.cluster.progress import Queue, job_ids
 from glmsim.cluster.scripts import Request
+from glmsim.cluster.slurm import QueuedTask
 from glmsim.cluster.tasks import FitShard, collect_study
 from glmsim.engines import program
 from glmsim.errors import GlmsimError, InputError
@@ -38,10 +40,18 @@ class Batch:
     fits: Array
     shard_of: Array
     arrays: list[list[int]]
+    useless: list[QueuedTask]  # to be cancelled; `queue` leaves them out
 
     @property
     def seconds(self) -> float:
         return float((self.fits.sum(axis=1) * fit_seconds(self.study.design)).sum())
+
+    @property
+    def is_too_long(self) -> bool:
+        profile = self.profile
+        assert profile.time
+        allowed = 60 * profile.time * profile.cpus_per_task * (1 + profile.max_requeues)
+        return self.seconds > allowed * sum(map(len, self.arrays))
 
     def request(self, shards: list[int], after: list[str]) -> Request:
         # A throttle holds within one array only, so under a cap the arrays take turns.
@@ -57,20 +67,27 @@ def prepare(study: Study, profile: Profile) -> Batch:
             "backslash or a line break in it. Move the study."
         )
     profile = _completed(profile, study)
-    if not study.record.shards_were_stated:
+    if not study.record.stated_shards:
         study = study.changed(shards=_sized_shards(study, profile))
     # The queue first: a task that ends in between then counts as queued or done, never neither.
     queue = _settled_queue(study, 15)
+    useless = queue.useless(study)
+    queue = queue.without(useless)
     fits = Scan.of(study).missing & ~queue.covered(study)
     shard_of = assignment(study.design, study.record.shards)
     shards = np.unique(shard_of[fits.any(axis=2)]).tolist()
     size = slurm.max_array_size() if slurm.is_available() else 1001
     size = min(size, profile.max_array_size or size)
     arrays = [shards[first : first + size] for first in range(0, len(shards), size)]
-    return Batch(study, profile, queue, fits, shard_of, arrays)
+    return Batch(study, profile, queue, fits, shard_of, arrays, useless)
 
 
 def _completed(profile: Profile, study: Study) -> Profile:
+    # Sites often set these three for their users; the other SBATCH_ variables are hidden.
+    site = {key: os.environ.get(f"SBATCH_{key.upper()}") for key in ("partition", "account", "qos")}
+    profile = profile.model_copy(
+        update={k: v for k, v in site.items() if v and not getattr(profile, k)}
+    )
     limit = slurm.time_limit(profile.partition) if slurm.is_available() else None
     if limit and profile.time and profile.time > limit:
         raise InputError(
@@ -114,7 +131,7 @@ def submit(folder: Path, profile: Profile) -> Iterator[str]:
     if preview.arrays:
         preview.study.require_same_code()
         preview.request(preview.arrays[0], []).test()
-    elif not preview.queue.live():
+    elif not (preview.queue.live() or preview.useless):
         return
     compiled = program.ensure()
     note_software(folder, compiled.cmdstan_version)
@@ -122,6 +139,12 @@ def submit(folder: Path, profile: Profile) -> Iterator[str]:
     with lock(folder):
         batch = prepare(Study.open(folder), profile)  # another terminal may have been first
         batch.study.save()
+        if batch.is_too_long:
+            yield (
+                "Note: these shards are too few to finish in the time limit, even with every "
+                "requeue; plan more of them, or leave out --shards."
+            )
+        slurm.cancel([task.task_id for task in batch.useless])
         after = job_ids(batch.queue.live())
         collectors = job_ids(batch.queue.live(collecting=True))
         if batch.arrays:

@@ -28,7 +28,11 @@ class FitShard(submitit.helpers.Checkpointable):
         with _plain_errors(), Stop.on(signal.SIGUSR2, signal.SIGTERM) as stop:
             if _fit(Path(folder), shard, Path(executable), stop):
                 return
-            if stop.signal == signal.SIGTERM:  # a cancel, or Slurm is requeueing us itself
+            from glmsim.cluster.slurm import is_being_preempted
+
+            # Otherwise SIGTERM means a cancel, or that Slurm is requeueing us itself.
+            job_id = submitit.JobEnvironment().job_id
+            if stop.signal == signal.SIGTERM and not is_being_preempted(job_id):
                 raise GlmsimError("stopped by Slurm; the finished fits are saved")
             restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
             if restarts >= max_requeues:

@@ -83,7 +83,7 @@ def _wait(folder: Path) -> None:
         while (
             found.running_tasks
             or found.pending_tasks
-            or found.collector_queued
+            or (found.collector_queued and not found.missing)
             or found.queue_problem
         ):
             failures = failures + 1 if found.queue_problem else 0

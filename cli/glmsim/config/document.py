@@ -5,7 +5,7 @@ what the field needs them to mean.
 """
 
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from ruamel.yaml import YAML, YAMLError
@@ -33,6 +33,8 @@ class Section(BaseModel):
     """A mapping whose keys may be typed in any case. An empty value counts as absent."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    # Keys whose absence means something that an empty value may not have meant.
+    never_empty: ClassVar[tuple[str, ...]] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -48,6 +50,9 @@ class Section(BaseModel):
             if name in given:
                 raise MisplacedError((key,), f"the key {key!r} is given twice")
             given[name] = value
+        for key in (key for key, value in given.items() if value is None):
+            if key not in cls.model_fields or key in cls.never_empty:
+                raise MisplacedError((key,), "it has no value; give it one, or delete the key")
         return {name: value for name, value in given.items() if value is not None}
 
 

@@ -86,6 +86,14 @@ def _distinct(items: list[Item]) -> list[Item]:
     return items
 
 
+def _distinct_names(raw: Any) -> Any:
+    seen: dict[str, str] = {}
+    for key in raw if isinstance(raw, dict) else ():
+        if (first := seen.setdefault(canonical(key), key)) != key:
+            raise MisplacedError((key,), f"{key!r} is the same name as {first!r}")
+    return raw
+
+
 def as_list(raw: Any) -> Any:
     return raw if isinstance(raw, list) else [raw]
 
@@ -102,6 +110,7 @@ Levels = Annotated[list[Item], BeforeValidator(as_list), AfterValidator(_distinc
 Number = Annotated[float, BeforeValidator(number)]
 Whole = Annotated[int, BeforeValidator(_whole)]
 Label = Annotated[str, reader(canonical)]
+Named = Annotated[dict[Label, Item], BeforeValidator(_distinct_names)]
 FamilyName = Annotated[str, reader(family_name)]
 LinkName = Annotated[str, reader(link_name)]
 Effect = Annotated[str, PlainValidator(_effect)]

@@ -12,6 +12,7 @@ from glmsim.config.fields import (
     Label,
     Levels,
     LinkName,
+    Named,
     Number,
     Value,
     Whole,
@@ -23,7 +24,7 @@ from glmsim.config.names import canonical, family_name, link_name
 from glmsim.config.priors import PriorSection
 from glmsim.dataset import values
 from glmsim.errors import InputError
-from glmsim.rows.schema import METRICS
+from glmsim.rows.schema import CONDITION_FACTORS, METRICS, MODEL_FACTORS
 
 Rows = Annotated[Whole, Field(ge=5, le=1_000_000)]
 Positive = Annotated[Number, Field(gt=0)]
@@ -46,6 +47,7 @@ class Data(Section):
     """Any further key names a true value, such as phi or z1_y, and crosses its levels."""
 
     model_config = ConfigDict(extra="allow")
+    never_empty = ("effect",)
 
     family: Levels[FamilyName] | None = None
     link: Levels[LinkName] | None = None
@@ -86,6 +88,8 @@ class Shape(Section):
 class Selector(Section):
     """Matches where every key that it gives has one of the listed levels."""
 
+    never_empty = (*CONDITION_FACTORS, *MODEL_FACTORS, "effect")
+
     data_family: Levels[FamilyName] | None = None
     data_link: Levels[LinkName] | None = None
     shape: Levels[Label] | None = None
@@ -108,6 +112,8 @@ def _data_prefix(raw: Any) -> Any:
 
 
 class Override(Section):
+    never_empty = ("where",)
+
     where: Annotated[Selector, BeforeValidator(_data_prefix)] = Selector()
     set: dict[str, Value]
 
@@ -149,7 +155,7 @@ class TableSection(Section):
 
 class Defaults(Section):
     graph: GraphSection | None = None
-    shapes: dict[Label, Shape] = {}
+    shapes: Named[Shape] = {}
     overrides: Annotated[list[Override], BeforeValidator(as_list)] = []
 
 
@@ -165,5 +171,5 @@ class Config(Defaults):
         list[Annotated[str, one_of("metric", METRICS)]], BeforeValidator(as_list)
     ] = []
     exclude: Annotated[list[Exclusion], BeforeValidator(as_list)] = []
-    priors: dict[Label, PriorSection] = {}
+    priors: Named[PriorSection] = {}
     table: TableSection | None = None

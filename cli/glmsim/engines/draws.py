@@ -52,12 +52,13 @@ class Draws:
 
     @property
     def mixed_well(self) -> bool:
-        """Whether another attempt is needless: the paper's limits, scaled to the run's length."""
+        """Whether another attempt is needless: the paper's limits, eased for very short runs."""
         count = self.theta.shape[0] * self.theta.shape[1]
-        found = self.diagnostics
+        found, shortfall = self.diagnostics, max(1, 1000 / count)
+        needed = max(count / 10, 400 / shortfall**2)
         return (
-            found.rhat < 1 + 0.01 * max(1, 4000 / count)
-            and found.ess_bulk > count / 10
-            and found.ess_tail > count / 10
+            found.rhat < 1 + 0.01 * shortfall
+            and found.ess_bulk > needed
+            and found.ess_tail > needed
             and self.divergences < 10
         )

@@ -26,6 +26,7 @@ _LIMITED = 'ulimit -c 0; ulimit -S -t "$0"; exec "$@"'
 _CRASHES = {signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE}
 # CmdStan's statuses for a failed run: 1 from its main function, 70 (SOFTWARE) and 78 (CONFIG).
 _FAILURES = {1, 70, 78}
+_NO_STEP_SIZE = "Exception initializing step size"
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,10 @@ def _raise_for_status(result: subprocess.CompletedProcess[str], cpu_limit: float
     # Anything else that stops the program (a signal, no memory, a missing library) says nothing
     # about the fit, and must never be stored as its result.
     from_machine = any(word in last_words for word in ("bad_alloc", "iostream error", "basic_ios"))
-    if (status in _FAILURES or -status in _CRASHES) and not from_machine:
+    has_started = "method = sample" in result.stdout  # the loader, too, exits with 1
+    # CmdStan gives up on a step size without saying so in its status.
+    has_failed = status in _FAILURES or -status in _CRASHES or _NO_STEP_SIZE in result.stdout
+    if has_failed and has_started and not from_machine:
         raise FitError("sampler failed", last_words, "cmdstan")
     if status:
         raise GlmsimError(f"CmdStan was stopped, or could not run (status {status}): {last_words}")

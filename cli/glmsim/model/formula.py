@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from glmsim.errors import InputError, unknown
 
 ELEMENTWISE = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")
-FUNCTIONS = (*ELEMENTWISE, "I", "C", "Treatment", "center", "scale", "poly", "bs", "cr", "s")
+FUNCTIONS = (*ELEMENTWISE, "I", "C", "Treatment", "center", "scale", "poly", "bs", "s")
 MAX_LENGTH, MAX_CROSSINGS, MAX_POWER, MAX_BASIS = 4000, 10, 3, 50
 QUOTE_HINT = "inside [ ] or { }, a value with a comma in it needs quotes"
 
@@ -187,7 +187,7 @@ def _is_unsafe(node: ast.AST, labels: set[int]) -> bool:
     if isinstance(node, ast.Call):
         if not isinstance(node.func, ast.Name) or node.func.id not in FUNCTIONS:
             return True
-        if node.func.id in ("poly", "bs", "cr", "s"):
+        if node.func.id in ("poly", "bs", "s"):
             sizes = [*node.args[1:], *(keyword.value for keyword in node.keywords)]
             return not all(
                 isinstance(size, ast.Constant)

@@ -74,7 +74,14 @@ class PriorSpec:
         """
         weak = self.base == "weak"
         spread = _WEAK_SCALE * (working.std() if has_units else max(working.std(), 1.0))
-        has_intercept = INTERCEPT in columns
+        if INTERCEPT not in columns:  # then the others must also carry the level of the response
+            spread += abs(working.mean())
+        # The spread of each column given the rest. Its plain sd would make a harsh prior for an
+        # uncentred year in an interaction or a square, whose coefficients are large and cancel.
+        inverse = np.linalg.inv(np.linalg.qr(x[:, list(columns.values())], mode="r"))
+        own_sd = dict(
+            zip(columns, 1 / np.linalg.norm(inverse, axis=1) / len(x) ** 0.5, strict=True)
+        )
         rows, means = [], []
         for name, index in columns.items():
             row = np.eye(x.shape[1])[index]
@@ -85,10 +92,8 @@ class PriorSpec:
                 continue
             elif name == INTERCEPT:  # on the predictor at the average row
                 row, mean, sd = x.mean(axis=0), working.mean(), spread
-            elif has_intercept:
-                mean, sd = 0.0, spread / x[:, index].std()
-            else:  # the columns must also carry the level of the response
-                mean, sd = 0.0, (spread + abs(working.mean())) / np.mean(x[:, index] ** 2) ** 0.5
+            else:
+                mean, sd = 0.0, spread / own_sd[name]
             rows.append(row / sd)
             means.append(mean / sd)
         shape = self.shape or (ShapePrior.lognormal(rough_u, _WEAK_SCALE) if weak else ShapePrior())

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from glmsim.config import fields
 from glmsim.config.document import MisplacedError, Place
+from glmsim.config.names import canonical
 from glmsim.config.schema import Config, Data, Defaults, Selector, Shape
 from glmsim.dataset.generate import Condition, Process
 from glmsim.dataset.resample import Resampled
@@ -111,10 +112,13 @@ def cross_conditions(
 
 def _crossed_values(data: Data, settable: list[str]) -> dict[str, list[Value]]:
     crossed = {}
-    for name, raw in (data.model_extra or {}).items():
+    for key, raw in (data.model_extra or {}).items():
+        name = key if key in settable else canonical(key)
+        if name in crossed:
+            raise MisplacedError(("data", key), f"the key {key!r} is given twice")
         if name not in settable:
             valid = [*Data.model_fields, *settable]
-            raise MisplacedError(("data", name), unknown("key", name, valid))
+            raise MisplacedError(("data", name), unknown("key", key, valid))
         try:
             crossed[name] = TypeAdapter(fields.Levels[fields.Value]).validate_python(raw)
         except ValidationError as failure:

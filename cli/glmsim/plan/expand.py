@@ -1,6 +1,8 @@
 """Read a config and expand it into a design, refusing whatever could not be run."""
 
+import difflib
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -70,6 +72,9 @@ def _design(config: Config, folder: Path, notes: list[str]) -> Design:
     models = _models(config, _try_formulas(config, process, trial), notes)
     for index, rule in enumerate(config.exclude):
         _require_match(rule, conditions, models, ("exclude", index))
+
+    _note_unused("shapes", config.shapes, config.data.shape or [], "data.shape", notes)
+    _note_unused("priors", config.priors, config.fit.prior, "fit.prior", notes)
 
     left_out = _left_out(config.exclude, generated, models, notes)
     generated = [c for c in generated if len(left_out.get(c.id, [])) < len(models)]
@@ -176,6 +181,16 @@ def _models(config: Config, terms: list[str], notes: list[str]) -> dict[str, Mod
         )
         for pair, formula, name in itertools.product(pairs, config.fit.formula, config.fit.prior)
     }
+
+
+def _note_unused(
+    section: str, defined: Iterable[str], used: list[str], listed_in: str, notes: list[str]
+) -> None:
+    for name in (name for name in defined if name not in used):
+        undefined = [other for other in used if other not in defined]
+        for meant in difflib.get_close_matches(name, undefined, n=1, cutoff=0.8):
+            raise MisplacedError((section, name), f"{name!r} is not used; did you mean {meant!r}?")
+        notes.append(f"{section}: {name!r} has no effect, as {listed_in} does not list it")
 
 
 def _names_models(rule: Exclusion) -> bool:

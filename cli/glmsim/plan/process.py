@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
+
 from glmsim.config.document import MisplacedError
 from glmsim.config.schema import GraphSection, TableSection
 from glmsim.config.schema import Variable as VariableSection
@@ -81,9 +83,17 @@ def build_resampled(section: TableSection, folder: Path, fitted: list[Formula]) 
     formula = section.formula
     needed = [formula.response, *(name for f in (formula, *fitted) for name in f.predictors)]
     try:
-        table = load_columns(
+        loaded = load_columns(
             folder / section.file, list(dict.fromkeys(needed)), formula.categorical
-        ).table
+        )
+        table, own = loaded.table, [formula.response, *formula.predictors]
+        known_gaps = {at for name in own for at in loaded.dropped.get(name, [])}
+        for name, gaps in loaded.dropped.items():
+            if further := sorted(set(gaps) - known_gaps):
+                raise InputError(
+                    f"{name!r} is missing on {loaded.describe(np.array(further))}, which the "
+                    "truths were fitted to; delete those rows and run glmsim init --from again"
+                )
     except InputError as error:
         raise MisplacedError(("table", "file"), str(error)) from None
     rows = {name: table[name].tolist() for name in sorted(table)}

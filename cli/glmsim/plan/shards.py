@@ -12,7 +12,9 @@ from glmsim.plan.design import Design
 
 # CPU seconds for 4,000 draws: fixed, and for each observation at a family cost of 1.
 # Fitted to `make bench`; docs/performance.md has the hardware.
-_COST = {"cmdstan": (0.035, 5e-4), "fast": (0.002, 2e-5)}
+_COST = {"cmdstan": (0.045, 6e-4), "fast": (0.003, 3.5e-5)}
+# Over n²: small samples send the models that can run away to a full run of CmdStan.
+_RUNAWAY_COST = 35.0
 _METRIC_COST = {"loo": 1.2e-4, "waic": 4e-5, "dic": 2e-5, "log_score": 5e-5, "crps": 4e-5}
 _KFOLD_FITS = 10
 _SHARD_SECONDS = 3600
@@ -22,14 +24,14 @@ def fit_seconds(design: Design) -> Array:
     """Conditions × models: the expected CPU time of one fit."""
     settings = design.settings
     fixed, per_row = _COST[settings.engine]
-    weights = np.array(
-        [
-            0.02 if FAMILIES[m.family].is_linear(LINKS[m.link]) else FAMILIES[m.family].cost
-            for m in design.models.values()
-        ]
-    )
+    families = [FAMILIES[model.family] for model in design.models.values()]
+    links = [LINKS[model.link] for model in design.models.values()]
+    is_linear = np.array([f.is_linear(link) for f, link in zip(families, links, strict=True)])
+    weights = np.where(is_linear, 0.02, [family.cost for family in families])
+    is_prone = ~is_linear & [bool(f.runaway_links or "plateau" in vars(f)) for f in families]
     rows = np.array([condition.n for condition in design.conditions])[:, None]
-    sampling = (fixed + per_row * rows * weights) * (1 + _KFOLD_FITS * ("kfold" in design.metrics))
+    sampling = fixed + per_row * rows * weights + is_prone * _RUNAWAY_COST / rows.clip(12) ** 2
+    sampling *= 1 + _KFOLD_FITS * ("kfold" in design.metrics)
     extras = rows * sum(_METRIC_COST.get(name, 2e-5) for name in design.metrics)
     length = settings.chains * (settings.draws + (settings.warmup or 0)) / 4000
     return (sampling + extras) * (0.1 + 0.9 * length) * design.wanted

@@ -58,8 +58,9 @@ def shapes(fits: Fits) -> list[Exhibit]:
     axes[0].set_ylabel("density")
     style.family_legend(figure, (c.family for c in _conditions(fits)), markers=False)
     caption = (
-        "The density of the response at the centre of the design. Where a family has several "
-        "curves, they are its links or its values of phi; a drawn value is that of replicate 1."
+        "The density of the response where the linear predictor is at the location. Where a "
+        "family has several curves, they are its links or its values of phi; a drawn value is "
+        "that of replicate 1."
     )
     return [Exhibit("shapes", "The true shapes", caption, pl.concat(curves), figure)]
 

@@ -8,11 +8,12 @@ from glmsim.dataset.values import label
 from glmsim.report.page import Exhibit, Section
 from glmsim.summary import verdicts as judge
 from glmsim.summary.fits import Fits
+from glmsim.summary.measures import summarize
 from glmsim.summary.selection import criteria, selection
 from glmsim.tables.text import BLANK, cells, with_errors
 
 _LISTED = 6
-_HEAVY_LOSS = 0.05
+_HEAVY_LOSS = 0.1
 
 
 def model_label(entry: dict[str, Any]) -> str:
@@ -67,15 +68,27 @@ def findings(fits: Fits) -> Section:
         _add_sample_sizes(section, fits, models)
     if criteria(fits) and fits.selected.n_unique(["fit_family", "fit_link"]) > 1:
         _add_selection(section, fits)
-    share = pl.col("fits_lost") / (pl.col("fits_used") + pl.col("fits_lost"))
-    heavy = models.with_columns(share=share.fill_nan(0)).filter(pl.col("share") > _HEAVY_LOSS)
-    if len(heavy):
-        section.points.append(
-            f"Over {_HEAVY_LOSS:.0%} of the fits were lost (up to "
-            f"{heavy['share'].to_numpy().max():.0%}) for {_named(heavy, models)}. Those figures "
-            "describe the survivors, which may not be typical."
-        )
+    section.points.extend(_cautions(fits, models))
     return section
+
+
+def _cautions(fits: Fits, models: pl.DataFrame) -> list[str]:
+    points = []
+    if len(fits.selected) < fits.selected["_condition"].n_unique() * len(models):
+        points.append(
+            "Not every model was fitted under every condition, so their averages are not strictly "
+            "comparable. The heat maps show the gaps, and --where narrows the report."
+        )
+    share = (pl.col("fits_lost") / (pl.col("fits_used") + pl.col("fits_lost"))).fill_nan(0)
+    cells = summarize(fits, [*fits.model_factors, *fits.data_factors], ())
+    worst = cells.group_by(fits.model_factors, maintain_order=True).agg(share=share.max())
+    if len(heavy := worst.filter(pl.col("share") > _HEAVY_LOSS).sort("share", descending=True)):
+        points.append(
+            f"Under some conditions over {_HEAVY_LOSS:.0%} of the fits were lost (up to "
+            f"{heavy['share'][0]:.0%}) for {_named(heavy, models)}. Those figures describe the "
+            "survivors, which may not be typical."
+        )
+    return points
 
 
 def _error_rates(fits: Fits, models: pl.DataFrame, failing: pl.DataFrame) -> list[str]:
@@ -232,7 +245,7 @@ def _add_sample_sizes(section: Section, fits: Fits, models: pl.DataFrame) -> Non
 
 def _range(entry: dict[str, Any]) -> str:
     if entry["n_lower"] is None:
-        return BLANK
+        return BLANK if entry["n_upper"] is None else f"anything up to {entry['n_upper']:,}"
     return f"{entry['n_lower']:,} " + (
         "or more" if entry["n_upper"] is None else f"to {entry['n_upper']:,}"
     )
@@ -243,18 +256,17 @@ def _add_selection(section: Section, fits: Fits) -> None:
     table = selection(fits, keys).filter(pl.col("choices_used") > 0)
     if table.is_empty():
         return
-    best = table.sort("true_family", descending=True, maintain_order=True).row(0, named=True)
-    rates = [
-        (w, best[k])
-        for w, k in (("false positive rate", "fpr95"), ("power", "tpr95"))
-        if best[k] is not None
-    ]
-    section.points.append(
-        f"Of the criteria, {best['criterion']} picks the true family most often: in "
-        f"{best['true_family']:.0%} of datasets{f' (with {_place(best, keys)})' if keys else ''}. "
-        "An analyst who follows it gets "
-        f"{' and '.join(f'a {word} of {rate:.1%}' for word, rate in rates)}."
-    )
+    # An analyst has no second dataset, so the held-out scores are only yardsticks.
+    usable = table.filter(~pl.col("criterion").str.starts_with("test_")).drop_nulls("true_family")
+    for best in usable.sort("true_family", descending=True, maintain_order=True).head(1).to_dicts():
+        named = {"false positive rate": best["fpr95"], "power": best["tpr95"]}
+        rates = [f"a {word} of {rate:.1%}" for word, rate in named.items() if rate is not None]
+        within = f" (with {_place(best, keys)})" if keys else ""
+        section.points.append(
+            f"Of the criteria, {best['criterion']} picks the true family most often: in "
+            f"{best['true_family']:.0%} of datasets{within}. An analyst who follows it gets "
+            f"{' and '.join(rates)}."
+        )
     columns = {name: cells(table[name], exact=True) for name in ("criterion", *keys)}
     titles = {
         "true_family": "true family",
@@ -266,7 +278,10 @@ def _add_selection(section: Section, fits: Fits) -> None:
         title: with_errors(table[name], table[f"{name}_mcse"]) for name, title in titles.items()
     }
     columns |= {"used": cells(table["choices_used"]), "lost": cells(table["choices_lost"])}
-    caption = "For each dataset, the family and link with the best score among the usable fits."
+    caption = (
+        "For each dataset, the family and link with the best score among the usable fits. The "
+        "test scores need a second dataset."
+    )
     title = "Picking the model by a criterion"
     section.exhibits.append(
         Exhibit("selection", title, caption, table, columns=columns, left=1 + len(keys))

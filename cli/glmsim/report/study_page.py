@@ -12,7 +12,7 @@ from glmsim.report import design_figures, estimate_figures, rate_figures, style
 from glmsim.report.findings import findings, listing, model_label
 from glmsim.report.page import Exhibit, Section, write_page
 from glmsim.summary.fits import Fits
-from glmsim.summary.measures import summarize
+from glmsim.summary.measures import METRIC_SCALE, summarize
 from glmsim.summary.selection import criteria
 from glmsim.tables.text import cells, with_errors
 
@@ -136,11 +136,13 @@ def _what_was_lost(fits: Fits) -> Section:
 def _scores(fits: Fits) -> Section:
     if not criteria(fits):
         return Section("Scores")
-    keys = list(dict.fromkeys(["data_family", "data_link", *fits.model_factors]))
+    scales = [name for name in METRIC_SCALE if fits.selected[name].n_unique() > 1]
+    keys = ["data_family", "data_link", *scales, *fits.model_factors]
     table = summarize(fits, keys, ("metrics",))
     entries = table.to_dicts()
     columns = {"truth": [f"{e['data_family']}:{e['data_link']}" for e in entries]}
     columns["model"] = [model_label(entry) for entry in entries]
+    columns |= {name: cells(table[name], exact=True) for name in scales}
     is_paired = any(table[f"{name}_diff"].is_not_null().any() for name in criteria(fits))
     for name in (f"{name}_diff" if is_paired else name for name in criteria(fits)):
         columns[name] = with_errors(table[name], table[f"{name}_mcse"])
@@ -156,6 +158,13 @@ def _scores(fits: Fits) -> Section:
     return Section(
         "Scores",
         exhibits=[
-            Exhibit("scores", "Criteria and scores", caption, table, columns=columns, left=2)
+            Exhibit(
+                "scores",
+                "Criteria and scores",
+                caption + rate_figures.pooled_over(fits, keys),
+                table,
+                columns=columns,
+                left=2,
+            )
         ],
     )

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from glmsim.errors import GlmsimError
 from glmsim.files import replacing
+from glmsim.plan.design import content_id
 from glmsim.plan.shards import assignment
 from glmsim.study.convergence import Limits
 from glmsim.study.record import Study
@@ -38,7 +39,7 @@ def collect(study: Study, limits: Limits, allow_incomplete: bool = False) -> Col
     scan, outcome = Scan(study), Collected(limits)
     # The token shows a reader that the two files come from one collection.
     details = {
-        "extent": study.record.extent,
+        "plan": _plan_id(study),
         "limits": asdict(limits),
         "token": secrets.token_hex(8),
     }
@@ -86,9 +87,14 @@ def _batches(scan: Scan) -> Iterator[pa.Table]:
 def _set_aside(scan: Scan) -> list[str]:
     """Rename the damaged files, so that the next run redoes their fits; describe what was odd."""
     notes = []
-    for path, problem in scan.damaged.items():
+    for path in scan.damaged:
         path.rename(path.with_suffix(".damaged"))
-        notes.append(f"{path} is {problem}; it now ends in .damaged and is not read.")
+        notes.append(f"{path} is truncated or corrupt; it now ends in .damaged and is not read.")
+    if scan.foreign:
+        notes.append(
+            f"{len(scan.foreign):,} files, such as {scan.foreign[0]}, were made with other "
+            "settings or code, and are not read."
+        )
     if scan.duplicates:
         notes.append(f"{scan.duplicates:,} rows repeat a fit, and are counted once.")
     if scan.outside_plan:
@@ -114,6 +120,13 @@ def _incomplete(scan: Scan, missing: int) -> str:
     )
 
 
+def _plan_id(study: Study) -> str:
+    """Changes with the set of planned fits, and with the config's convergence limits."""
+    record, design = study.record, study.design
+    ids = sorted(condition.id for condition in design.conditions), sorted(design.models)
+    return content_id(record.identity, record.limits, design.replicates, ids, design.left_out)
+
+
 def stamp(study: Study) -> dict[str, Any] | None:
     """How the results were collected, or None if they are absent or belong to an earlier plan."""
     try:
@@ -123,7 +136,7 @@ def stamp(study: Study) -> dict[str, Any] | None:
     if not first or METADATA_KEY not in first or first != second:
         return None
     found = json.loads(first[METADATA_KEY])
-    return found if found["extent"] == study.record.extent else None
+    return found if found["plan"] == _plan_id(study) else None
 
 
 def is_collected(study: Study) -> bool:

@@ -14,7 +14,7 @@ from glmsim.plan.shards import shard_count
 from glmsim.study import provenance
 from glmsim.study.convergence import Limits
 from glmsim.study.record import FORMAT, RECORD_NAME, Record, Study, lock
-from glmsim.study.store import shard_files
+from glmsim.study.store import Scan, shard_files
 
 
 def write_plan(expanded: Expanded, folder: Path, shards: int | None = None) -> Study:
@@ -23,13 +23,11 @@ def write_plan(expanded: Expanded, folder: Path, shards: int | None = None) -> S
     folder.mkdir(parents=True, exist_ok=True)
     with lock(folder):
         old = Study.open(folder) if (folder / RECORD_NAME).exists() else None
-        if shards is None and old and old.record.shards_were_stated:
-            shards = old.record.shards
         record = Record(
             format=FORMAT,
             name=config.name,
             shards=min(shards, design.datasets) if shards else shard_count(design),
-            shards_were_stated=shards is not None,
+            stated_shards=shards,
             limits=Limits(**config.convergence.model_dump()),
             code=provenance.code_digests(),
             software=[provenance.software()],
@@ -45,6 +43,14 @@ def write_plan(expanded: Expanded, folder: Path, shards: int | None = None) -> S
                     + "\nUndo the change, or plan into a new folder."
                 )
             study = study.changed(code=old.record.code, software=old.record.software)
+        if old is None and (found := Scan.of(study)).foreign:
+            raise InputError(
+                f"{found.foreign[0]} was made with other sampler settings, metrics or code than "
+                "this plan's. Plan as it was planned then, or into a new folder."
+            )
+        if old and old.record.stated_shards and not shards and old.design == design:
+            # `run CONFIG` has no --shards, and must not undo the `plan` before it.
+            study = study.changed(shards=old.record.shards, stated_shards=old.record.stated_shards)
         study.save()
     return study
 

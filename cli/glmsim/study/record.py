@@ -24,7 +24,7 @@ class Record:
     format: int
     name: str
     shards: int
-    shards_were_stated: bool  # otherwise `submit` sizes them to the time limit
+    stated_shards: int | None  # without it, `submit` sizes them to the time limit
     limits: Limits
     code: dict[str, str]
     software: list[dict[str, str]]  # each installation that has worked on the study
@@ -35,13 +35,6 @@ class Record:
     def identity(self) -> str:
         """What all of a study's rows share that their ids do not cover. Shard files carry it."""
         return content_id(self.design.settings, self.design.schema.names, self.code)
-
-    @cached_property
-    def extent(self) -> str:
-        """Changes whenever the set of planned fits does."""
-        design = self.design
-        ids = sorted(condition.id for condition in design.conditions), sorted(design.models)
-        return content_id(self.identity, design.replicates, ids, design.left_out)
 
 
 class Study(NamedTuple):

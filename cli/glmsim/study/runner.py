@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, cast
 
@@ -70,7 +71,7 @@ def run_shards(
     with ExitStack() as cleanup:
         first_jobs = list(itertools.islice(jobs, workers))
         # All start before any is sent the design, which can block until that worker is up.
-        connections = [cleanup.enter_context(_worker()) for _ in first_jobs]
+        connections = cleanup.enter_context(_workers(len(first_jobs)))
         for connection, first in zip(connections, first_jobs, strict=True):
             connection.send((study.design, executable))
             hand_out(connection, *first)
@@ -117,7 +118,23 @@ def _receive(connection: Connection, stop: Stop) -> dict[str, Any] | None:
 
 
 @contextmanager
-def _worker() -> Iterator[Connection]:
+def _workers(count: int) -> Iterator[list[Connection]]:
+    started: dict[Connection, BaseProcess] = {}
+    try:
+        for _ in range(count):
+            ours, process = _start_worker()
+            started[ours] = process
+        yield list(started)
+    finally:
+        for process in started.values():  # all at once: a task may have only seconds left
+            process.terminate()
+        for connection, process in started.items():
+            process.join(5)
+            process.kill()
+            connection.close()
+
+
+def _start_worker() -> tuple[Connection, BaseProcess]:
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
     process = context.Process(target=work, args=(theirs,), daemon=True)
@@ -134,10 +151,4 @@ def _worker() -> Iterator[Connection]:
         os.environ.clear()
         os.environ.update(environment)
     theirs.close()
-    try:
-        yield ours
-    finally:
-        process.terminate()
-        process.join(5)
-        process.kill()
-        ours.close()
+    return ours, process

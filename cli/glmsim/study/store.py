@@ -4,6 +4,7 @@ Each writer has a file of its own, which it replaces whole at every save. So a c
 last save, and two workers on one shard cannot harm each other. Readers count each fit once.
 """
 
+import errno
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
@@ -59,7 +60,8 @@ class Scan:
         self.study, self._shard = study, shard
         design = study.design
         self.done = np.zeros((len(design.conditions), design.replicates, len(design.models)), bool)
-        self.damaged: dict[Path, str] = {}
+        self.damaged: list[Path] = []
+        self.foreign: list[Path] = []  # sound, but not this study's
         self.duplicates = 0
         self.outside_plan = 0
         self._conditions = pa.array([condition.id for condition in design.conditions])
@@ -84,20 +86,24 @@ class Scan:
             if rows is not None:
                 yield self._claim(rows)
 
-    def _read(self, path: Path, columns: list[str] | None) -> pa.Table | None:
+    def _read(self, path: Path, columns: list[str] | None, tries: int = 4) -> pa.Table | None:
         try:
             with pq.ParquetFile(path, page_checksum_verification=True) as file:
                 if (file.metadata.metadata or {}).get(
                     _IDENTITY
                 ) == self.study.record.identity.encode():
                     return file.read(columns, use_threads=False)
-                self.damaged[path] = "made by another study, or with other settings"
+                self.foreign.append(path)
+        except FileNotFoundError:
+            pass  # set aside by a collector since we listed it
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            if getattr(error, "errno", None) == errno.ESTALE and tries > 1:
+                return self._read(path, columns, tries - 1)  # on NFS, its writer has just saved
             # Arrow reports corrupt content as an OSError without a number. One with a number
             # comes from the file system and says nothing about the file.
             if getattr(error, "errno", None) or isinstance(error, MemoryError):
                 raise
-            self.damaged[path] = "truncated or corrupt"
+            self.damaged.append(path)
         return None
 
     def _claim(self, rows: pa.Table) -> pa.Table:

@@ -11,6 +11,8 @@ from glmsim.summary.montecarlo import Estimate, Pool
 
 # From the strictest interval to the loosest, which is from left to right along an ROC curve.
 INTERVALS = {95: ("q025", "q975"), 90: ("q05", "q95"), 80: ("q10", "q90"), 50: ("q25", "q75")}
+# Criteria grow with n, and scores with the size of y.
+METRIC_SCALE = ("n", "shape", "location")
 PARTS = ("rates", "estimation", "paired", "metrics")
 
 
@@ -160,6 +162,7 @@ def _paired(groups: Grouping) -> None:
 
 def _metrics(groups: Grouping) -> None:
     fits = groups.fits
+    one_scale = np.all([groups.distinct(name, pl.lit(True)) == 1 for name in METRIC_SCALE], axis=0)
     for name in metric_columns(fits.study.design.metrics):
         if name.endswith("_se"):
             continue
@@ -167,7 +170,7 @@ def _metrics(groups: Grouping) -> None:
         is_known = np.isfinite(values)
         pool = groups.pool(used=is_known)
         groups.add_counts(name, pool)
-        groups.add(name, pool.mean(values[pool.rows]))
+        groups.add(name, pool.mean(values[pool.rows]), one_scale)
         paired = groups.pool(used=is_known & (fits.reference >= 0) & is_known[fits.reference])
         groups.add_counts(f"{name}_diff", paired)
-        groups.add(f"{name}_diff", _difference(fits, paired, values))
+        groups.add(f"{name}_diff", _difference(fits, paired, values), one_scale)

@@ -43,7 +43,10 @@ def selection(fits: Fits, by: list[str]) -> pl.DataFrame:
         pool = groups.pool(is_winner, is_scored)
         groups.add_counts("choices", pool)
         for hit in hits:
-            groups.add(hit.name, pool.share(hit.to_numpy()[fits.cell[pool.rows]]))
+            is_hit = hit.to_numpy()[fits.cell]
+            could_hit = np.bincount(contest, is_hit & fits.present)[contest] > 0
+            pool = groups.pool(is_winner & could_hit, is_scored)
+            groups.add(hit.name, pool.share(is_hit[pool.rows]))
         for rate, eligible in (("fpr", is_null), ("tpr", ~is_null)):
             pool = groups.pool(is_winner & eligible, is_scored)
             groups.add_counts(rate, pool)

@@ -89,24 +89,35 @@ def sample_sizes(fits: Fits) -> pl.DataFrame:
     for levels, part in table.with_columns(lower=lower, upper=upper).group_by(
         keys, maintain_order=True
     ):
-        n, used = part["n"].to_numpy(), part["tpr_used"].to_numpy()
+        n, used, power = (part[name].to_numpy() for name in ("n", "tpr_used", "tpr95"))
+        # With hardly a miss, power is only known to be high, and cannot anchor a line.
+        is_measured = ((1 - power) * used >= 3) | (power < TARGET_POWER)
         needed, least, most = (
-            _reaches_target(n, part[c].to_numpy(), used) for c in ("tpr95", "upper", "lower")
+            _reaches_target(n, part[name].to_numpy().clip(0.5 / used, 1 - 0.5 / used), is_measured)
+            for name in ("tpr95", "upper", "lower")
         )
         is_inside = needed is not None and n[0] <= needed <= n[-1]
-        rows.append((*levels, needed, least, most, not is_inside))
+        rows.append((*levels, needed, least if is_measured[0] else None, most, not is_inside))
     sizes = dict.fromkeys(("n_needed", "n_lower", "n_upper"), pl.Int64)
     schema = {key: table.schema[key] for key in keys} | sizes | {"extrapolated": pl.Boolean}
     return pl.DataFrame(rows, schema=schema, orient="row")
 
 
-def _reaches_target(n: Array, power: Array, used: Array) -> int | None:
+def _reaches_target(n: Array, power: Array, is_measured: Array) -> int | None:
     """The probit of power is close to a straight line in √n that starts from -1.96."""
-    score = np.append(-1.96, special.ndtri(power.clip(0.5 / used, 1 - 0.5 / used)))
-    root, target = np.append(0, np.sqrt(n)), special.ndtri(TARGET_POWER)
+    score, root = np.append(-1.96, special.ndtri(power)), np.append(0, np.sqrt(n))
+    target = special.ndtri(TARGET_POWER)
     if score[-1] < special.ndtri(2 * NOMINAL):
         return None  # nothing to tell it from no power at all
-    last_short = np.flatnonzero(score < target)[-1]
-    left, right = (0, -1) if last_short == len(n) else (last_short, last_short + 1)
-    slope = (root[right] - root[left]) / (score[right] - score[left])
-    return math.ceil((root[left] + (target - score[left]) * slope) ** 2)
+
+    def crossing(left: int, right: int) -> float:
+        slope = (root[right] - root[left]) / (score[right] - score[left])
+        return (root[left] + (target - score[left]) * slope) ** 2 if slope > 0 else math.inf
+
+    short = np.flatnonzero(score < target)[-1]
+    if short == len(n):
+        return math.ceil(crossing(0, short))
+    between = crossing(short, short + 1)
+    # Through a saturated point the line is too flat, so it gives only an upper limit.
+    is_exact = is_measured[short] or short == 0
+    return math.ceil(between if is_exact else min(between, crossing(0, short)))

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,9 @@ from glmsim.errors import InputError, unknown
 
 _SEPARATORS = ",;\t| "
 _HEADER_WITHIN = 50
-_SUMMARY_ROW = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
+_SUMMARY_ROW = re.compile(
+    r"(grand |sub)?(totals?|sum|summe|gesamt|mean|median|average):?", re.IGNORECASE
+)
 _SAMPLED_ROWS = 500
 
 
@@ -78,20 +81,30 @@ def _read(path: Path, lines: list[str], needed: list[str]) -> Cells:
         header.pop()
 
     cells = Cells({name: [] for name in needed}, [], separator, [])
-    offset, last = None, []
+    offset = None
+    last_rows: deque[tuple[int, list[str]]] = deque(maxlen=6)
     for row in reader:
         line = skipped + reader.line_num
         if not any(cell.strip(" \x1a") for cell in row) or (
             len(row) == 1 and row[0].startswith("#")
         ):
             continue
+        if any(
+            part.count(separator) >= len(header) - 1
+            for cell in row
+            for part in cell.splitlines()[1:]
+        ):
+            opened = line - sum(len(cell.splitlines()[1:]) for cell in row)
+            raise InputError(
+                f"{path}, line {opened}: a quote is left open, and swallows the next rows"
+            )
         if offset is None:  # R's write.table gives its row names no heading
             offset = int(
                 len(row) == len(header) + 1
                 and bool(row[-1].strip())
                 and _has_row_names(lines, line, separator)
             )
-        row = last = [cell.strip() for cell in row[offset:]]
+        row = [cell.strip() for cell in row[offset:]]
         if len(row) < len(header) or any(row[len(header) :]):
             hint = (
                 "is a comma the decimal mark too?"
@@ -104,13 +117,13 @@ def _read(path: Path, lines: list[str], needed: list[str]) -> Cells:
         for name, position in positions.items():
             cells.columns[name].append(row[position])
         cells.lines.append(line)
+        last_rows.append((line, row))
         if len(cells.lines) <= _SAMPLED_ROWS:
             cells.sample.extend(row)
-    for cell in last:
-        if _SUMMARY_ROW.fullmatch(cell) and sum(cell in line for line in lines[skipped + 1 :]) == 1:
-            raise InputError(
-                f"{path}, line {cells.lines[-1]}: {cell!r} marks a summary row; delete it"
-            )
+    for line, row in last_rows:
+        for cell in filter(_SUMMARY_ROW.fullmatch, row):
+            if sum(cell in text for text in lines[skipped + 1 :]) == 1:  # else it is a category
+                raise InputError(f"{path}, line {line}: {cell!r} marks a summary row; delete it")
     return cells
 
 

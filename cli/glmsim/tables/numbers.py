@@ -9,7 +9,8 @@ from glmsim.errors import InputError
 from glmsim.model.numerics import Array
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "<na>"}
-_MISSING_NUMBER = MISSING | {".", "-", "none"}
+_MISSING_NUMBER = MISSING | {".", "-"}
+_FEW_NUMBERS = 5  # labels such as 1, 2 and "3 or more" have no more than this
 _GROUPING = " '’\u00a0\u202f"
 _NUMBERS = {
     mark: re.compile(
@@ -32,6 +33,24 @@ def _marks_shown(cells: Iterable[str]) -> set[str]:
     return {a for a, b in (".,", ",.") if any(_fits(c, a) and not _fits(c, b) for c in marked)}
 
 
+def _is_doubtful(cell: str) -> bool:
+    return ("," in cell or "." in cell) and _fits(cell, ",") and _fits(cell, ".")
+
+
+def _decimal_mark(given: set[str], separator: str, context: list[str]) -> str | None:
+    """None if a cell such as 1,200 could be read either way."""
+    written = {mark for cell in given if _is_doubtful(cell) for mark in ".," if mark in cell}
+    if _marks_shown(given) or not written:
+        return max(".,", key=lambda mark: sum(_fits(cell, mark) for cell in given))
+    usual, elsewhere = "," if separator == ";" else ".", _marks_shown(context)
+    if written == {"."} and (separator == "," or (usual == "." and "," not in elsewhere)):
+        return "."
+    # Other columns may hold codes such as 1,2, so they make thousands only where that is usual.
+    if elsewhere == {usual} or (len(written) == 1 and elsewhere == written):
+        return elsewhere.pop()
+    return None
+
+
 def parse_column(
     cells: list[str],
     place: Callable[[int], str],
@@ -42,22 +61,13 @@ def parse_column(
 ) -> Array | None:
     """Numbers with NaN for missing, or None for a column of labels."""
     given = {cell for cell in cells if cell.lower() not in _MISSING_NUMBER}
-    marks = {decimal} if decimal else _marks_shown(given) or _marks_shown(context)
-    if len(marks) != 1:
-        # Under semicolons either mark is usual; elsewhere a lone point is a decimal point.
-        doubtful = [
-            c
-            for c in given
-            if ("," in c or ("." in c and separator == ";")) and _fits(c, ",") and _fits(c, ".")
-        ]
-        if doubtful and not _marks_shown(given):
-            first = min(map(cells.index, doubtful))
-            raise InputError(
-                f"{place(first)}: {cells[first]!r} could be a decimal or thousands; save the "
-                "table with commas between values and decimal points, or give check --decimal"
-            )
-        marks = {max(".,", key=lambda mark: sum(_fits(cell, mark) for cell in given))}
-    mark = marks.pop()
+    mark = decimal or _decimal_mark(given, separator, context)
+    if mark is None:
+        first = next(index for index, cell in enumerate(cells) if _is_doubtful(cell))
+        raise InputError(
+            f"{place(first)}: {cells[first]!r} could be a decimal or thousands; save the table "
+            "with commas between values and decimal points, or give check --decimal"
+        )
 
     unread = {cell for cell in given if not _fits(cell, mark)}
     if not unread:
@@ -71,7 +81,11 @@ def parse_column(
         cell in given and (cell not in unread or bool(_NUMBER_LIKE.fullmatch(cell)))
         for cell in cells
     )
-    if may_be_text and 2 * numeric < sum(cell in given for cell in cells):
+    if (
+        may_be_text
+        and len(given - unread) <= _FEW_NUMBERS
+        and 2 * numeric < sum(cell in given for cell in cells)
+    ):
         return None
     first = next(index for index, cell in enumerate(cells) if cell in unread)
     raise InputError(

@@ -1,6 +1,6 @@
 """The columns that a formula needs, from a file or a frame, without the rows that lack a value."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,7 +44,7 @@ def load_columns(
     if isinstance(source, Path) and not _is_parquet(source):
         unit, (columns, positions) = "line", _from_text(source, needed, categorical, decimal)
     else:
-        unit, columns = "row", _from_frame(source, name, needed)
+        unit, columns = "row", _from_frame(source, name, needed, categorical)
         positions = np.arange(1, len(columns[needed[0]]) + 1)
     if len(positions) > MAX_ROWS:
         raise InputError(f"{name} has {len(positions):,} rows; the limit is {MAX_ROWS:,}")
@@ -94,39 +94,66 @@ def _from_text(
         def place(index: int, name: str = name) -> str:
             return f"{path}, line {cells.lines[index]}, column {name!r}"
 
-        try:
-            numbers = parse_column(
-                texts, place, cells.separator, cells.sample, decimal, name != needed[0]
-            )
-        except InputError:
-            if name not in categorical:
-                raise
-            numbers = None
-        labels = ("" if text.lower() in MISSING else text for text in texts)
-        columns[name] = np.array(list(labels), dtype=object) if numbers is None else numbers
+        context = cells.separator, cells.sample, decimal
+        columns[name] = _typed(texts, place, context, name == needed[0], name in categorical)
     return columns, np.array(cells.lines, dtype=int)
 
 
-def _from_frame(source: Path | pl.DataFrame, name: str, needed: list[str]) -> Table:
+def _typed(
+    texts: list[str],
+    place: Callable[[int], str],
+    context: tuple[str, list[str], str | None],
+    is_response: bool,
+    is_categorical: bool,
+) -> Array:
+    labels = np.array(["" if text.lower() in MISSING else text for text in texts], dtype=object)
+    try:
+        numbers = parse_column(texts, place, *context, may_be_text=not is_response)
+    except InputError:
+        if is_categorical:
+            return labels
+        raise
+    if numbers is None:
+        return labels
+    if is_categorical:
+        known = ~np.isnan(numbers)
+        if len(set(numbers[known])) != len(set(labels[known])):
+            raise InputError(
+                f"{place(0)}: some categories are one number spelled two ways, like 1.1 and 1.10; "
+                "spell them alike, or put a letter before each"
+            )
+    return numbers
+
+
+def _from_frame(
+    source: Path | pl.DataFrame, name: str, needed: list[str], categorical: Collection[str]
+) -> Table:
+    columns = {}
     try:
         frame = pl.scan_parquet(source, glob=False) if isinstance(source, Path) else source.lazy()
         positions = column_positions(name, frame.collect_schema().names(), needed)
-        chosen = frame.select(pl.nth(at).alias(key) for key, at in positions.items()).collect()
-        columns = {
-            column.name: column.cast(pl.Float64).to_numpy()
-            if column.dtype.is_numeric()
-            else column.cast(pl.String).str.strip_chars().fill_null("").to_numpy()
-            for column in chosen
-        }
+        for column in frame.select(
+            pl.nth(at).alias(key) for key, at in positions.items()
+        ).collect():
+            key = column.name
+            if column.dtype.is_temporal():
+                raise InputError(f"{name}: column {key!r} holds {column.dtype}; make it numeric")
+            if column.dtype.is_numeric():
+                columns[key] = column.cast(pl.Float64).to_numpy()
+                continue
+
+            def place(index: int, key: str = key) -> str:
+                return f"{name}, row {index + 1}, column {key!r}"
+
+            texts = column.cast(pl.String).str.strip_chars().fill_null("").to_list()
+            if isinstance(column.dtype, pl.Categorical | pl.Enum) and key != needed[0]:
+                columns[key] = np.array(texts, dtype=object)  # a factor, whatever its labels
+            else:
+                columns[key] = _typed(
+                    texts, place, (",", [], None), key == needed[0], key in categorical
+                )
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{name} cannot be read: {str(error).splitlines()[0]}") from None
-    for column in chosen:
-        if column.dtype.is_temporal() or (
-            column.name == needed[0] and not column.dtype.is_numeric()
-        ):
-            raise InputError(
-                f"{name}: column {column.name!r} holds {column.dtype}; make it numeric"
-            )
     return columns
 
 

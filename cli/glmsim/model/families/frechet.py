@@ -15,7 +15,7 @@ class Frechet(Weibull):
     aliases = ("inverse_weibull",)
     phi_lower = 1.0
     runaway_links = ("softplus",)
-    cost = 2.5
+    cost = 1.5
 
     @property
     def power(self) -> Array:
