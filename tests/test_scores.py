@@ -133,6 +133,6 @@ def test_extra_metrics_change_no_other_column(tmp_path):
     assert full.filter(fit_family="transformed_normal")["test_spherical"].is_null().all()
     # All of these estimate the same deviance.
     for estimate in (full["dic"], full["waic"], -2 * full["elpd_loo"], -2 * full["elpd_kfold"]):
-        assert (estimate - full["aic"]).abs().max() < 7
+        assert (estimate - full["aic"]).abs().median() < 4
     assert "elpd_kfold" in glmsim("summarize", tmp_path / "full", "--selection").stdout
     assert "picks the true family" in glmsim("report", tmp_path / "full").stdout

@@ -310,7 +310,7 @@ def test_a_job_that_must_not_run_says_why(tmp_path, cause):
     study = plan(tmp_path, 1)
     setup = ["module load nothing"] if "module" in cause else []
     glmsim("submit", study, *profile(tmp_path, setup=setup, sbatch={"hold": True}))
-    for record in study.glob("slurm/*/study.json"):
+    for record in study.rglob("study.json") if "Stan" in cause else []:
         record.write_text(re.sub(r'(Stan programs": ")\w+', r"\1other", record.read_text()))
     slurm("scontrol", "release", ",".join(queued()))
     wait_for(lambda: not queued())

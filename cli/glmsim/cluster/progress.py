@@ -33,7 +33,7 @@ class Queue:
 
     def live(self, collecting: bool = False) -> list[QueuedTask]:
         names = {s.name for s in self.submissions if bool(s.shards) != collecting}
-        return [task for task in self.tasks if task.is_live and task.name in names]
+        return [task for task in self.tasks if task.is_listed and task.name in names]
 
     def useless(self, study: Study) -> list[QueuedTask]:
         """Queued tasks that will never add to today's plan."""

@@ -72,7 +72,7 @@ def prepare(study: Study, profile: Profile) -> Batch:
     # The queue first: a task that ends in between then counts as queued or done, never neither.
     queue = _settled_queue(study, 15)
     useless = queue.useless(study)
-    queue = queue.without(useless)
+    queue = queue.without([*useless, *(task for task in queue.tasks if not task.is_live)])
     fits = Scan.of(study).missing & ~queue.covered(study)
     shard_of = assignment(study.design, study.record.shards)
     shards = np.unique(shard_of[fits.any(axis=2)]).tolist()

@@ -22,7 +22,11 @@ def _plain_errors() -> Iterator[None]:
         sys.exit(f"Error: {' '.join(str(error).split())}")
 
 
-class FitShard(submitit.helpers.Checkpointable):
+class FitShard:
+    def checkpoint(self, *arguments: object) -> submitit.helpers.DelayedSubmission:
+        """Lets submitit requeue the task. Its progress is in the shard files, not here."""
+        return submitit.helpers.DelayedSubmission(self, *arguments)
+
     def __call__(self, folder: str, shard: int, executable: str, max_requeues: int) -> None:
         requeue = signal.getsignal(signal.SIGUSR2)
         with _plain_errors(), Stop.on(signal.SIGUSR2, signal.SIGTERM) as stop:

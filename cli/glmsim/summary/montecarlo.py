@@ -101,9 +101,9 @@ class Pool:
         estimates = []
         for probability in probabilities:
             value = at(np.full(len(first), probability))
-            reach = 1.96 * self.share(values <= value[self.group]).mcse
+            reach = self.share(values <= value[self.group]).mcse
             low, high = (probability - reach).clip(0), (probability + reach).clip(max=1)
             with np.errstate(all="ignore"):
-                mcse = (at(high) - at(low)) / (high - low) * reach / 1.96
+                mcse = (at(high) - at(low)) / (high - low) * reach
             estimates.append(Estimate(value, mcse))
         return estimates

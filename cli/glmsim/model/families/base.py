@@ -107,8 +107,10 @@ class Family(ABC):
 
     @quiet
     def quadrature(self, kink: Array | None = None) -> tuple[Array, Array]:
-        quartiles = self.quantile(np.reshape([0.25, 0.75], (2,) + (1,) * len(self.shape)))
-        return quadrature.panels(self.support(self.link), quartiles[0], quartiles[1], kink)
+        def quantile(levels: list[float]) -> Array:
+            return self.quantile(np.reshape(levels, (-1,) + (1,) * len(self.shape)))
+
+        return quadrature.panels(self.support(self.link), quantile, kink)
 
     @property
     def shape(self) -> tuple[int, ...]:
