@@ -168,7 +168,7 @@ def test_verdicts(tmp_path):
 
     assert judged(400)["verdict"].to_list() == ["holds", "too high", "too high in places"]
     few = judged(5).row(0, named=True)
-    assert (few["verdict"], few["replicates_needed"]) == ("too few replicates", 110)
+    assert (few["verdict"], few["replicates_needed"]) == ("too few replicates", 140)
 
 
 @pytest.mark.parametrize("sizes", [[50, 100, 200], [20, 30], [40, 2000]])

@@ -48,6 +48,7 @@ def test_files_as_people_save_them(tmp_path, text):
         ("y;x;g\n1;1,200;a\n2;3,400;b\n", "decimal or thousands"),
         (CLEAN.replace("x", "xx"), "did you mean 'xx'"),
         (CLEAN.replace("4.5,a", "4.5,A"), "looks like"),
+        (CLEAN.replace("4.5,a", "4.5,a."), "looks like"),
         (CLEAN.replace(",b", ",a"), "every row has 'a'"),
         (CLEAN + "3.75,1201.5,Total\n", "summary row"),
         (CLEAN.replace("-3", "1e999"), "infinite on line 3"),

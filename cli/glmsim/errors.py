@@ -28,7 +28,8 @@ class FitError(Exception):
 def unknown(kind: str, value: object, valid: Iterable[str]) -> str:
     """A message for a name that is not in `valid`, with the nearest one that is."""
     names = list(valid)
-    nearest = difflib.get_close_matches(str(value), names, n=1, cutoff=0.5)
-    hint = f"; did you mean {nearest[0]!r}?" if nearest else "."
+    folded = {name.casefold(): name for name in names}
+    nearest = difflib.get_close_matches(str(value).casefold(), folded, n=1, cutoff=0.5)
+    hint = f"; did you mean {folded[nearest[0]]!r}?" if nearest else "."
     listed = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
     return f"unknown {kind} {value!r}{hint} Choose from: {listed}"

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that --help is instant."""
 
+import io
 import os
 import sys
 from typing import Any
@@ -39,6 +40,8 @@ def main() -> None:
     # Our matrices are small: more threads only spin, and change the last digits of a result.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[name] = "1"
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may be plain ASCII
+        sys.stdout.reconfigure(errors="replace")
 
 
 for command in (

@@ -148,6 +148,8 @@ def _syntax_message(path: Path, error: YAMLError) -> str:
         return f"{path}: cannot be read as text ({str(error).splitlines()[0]}); save it as UTF-8"
     problem = str(getattr(error, "problem", ""))
     hint = "; indent with spaces, not tabs" if "\\t" in problem else ""
+    if "\u00a0".encode() in b"".join(path.read_bytes().splitlines()[: mark.line + 1]):
+        hint += "; a no-break space, as pasted from a web page, may be the cause"
     if start := getattr(error, "context_mark", None):
         hint += f" (in what begins on line {start.line + 1})"
     return f"{path}, line {mark.line + 1}: not valid YAML: {problem}{hint}"

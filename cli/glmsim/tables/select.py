@@ -1,5 +1,6 @@
 """The columns that a formula needs, from a file or a frame, without the rows that lack a value."""
 
+import unicodedata
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,6 +53,8 @@ def load_columns(
     gaps = {key: np.isnan(v) if v.dtype.kind == "f" else v == "" for key, v in columns.items()}
     kept = ~np.any(list(gaps.values()), axis=0)
     dropped = {key: positions[gap] for key, gap in gaps.items() if gap.any()}
+    for key in (key for key, gap in gaps.items() if gap.size and gap.all()):
+        raise InputError(f"{name}, column {key!r}: every value is missing")
     if not kept.any():
         raise InputError(f"{name} has no row with a value in each of {', '.join(needed)}")
     loaded = Loaded(
@@ -174,8 +177,14 @@ def _require_sound(loaded: Loaded, name: str, is_declared_categorical: bool) -> 
     if not is_numeric and not is_declared_categorical:
         seen: dict[str, str] = {}
         for level in sorted(levels):
-            if (other := seen.setdefault(" ".join(level.casefold().split()), level)) != level:
+            if (other := seen.setdefault(_essence(level), level)) != level:
                 raise InputError(
                     f"{where}: {level!r} on {loaded.places(values == level)} looks like {other!r}. "
                     f"Spell them alike, or write C({name}) if they are different categories"
                 )
+
+
+def _essence(label: str) -> str:
+    """What is left of a label without the slips of typing it."""
+    words = unicodedata.normalize("NFKC", label).casefold().split()
+    return "".join(filter(str.isprintable, " ".join(words))).rstrip(".")
