@@ -17,9 +17,12 @@ STATISTICS = ("mean", "sd", "q025", "q975")
 
 
 def estimates(effect):
-    """The four statistics, and their Monte Carlo SEs as arviz-stats gives them."""
+    """The four statistics, and their Monte Carlo SEs from arviz-stats."""
     values = [effect.mean(), effect.std(ddof=1), *np.quantile(effect, [0.025, 0.975])]
-    errors = [arviz.mcse(effect, method=method) for method in ("mean", "sd")]
+    # Its own error of the sd takes the ESS of the draws, not of their squares. NUTS draws are
+    # antithetic, so that is too small; this is the delta method of R's posterior package.
+    squares = (effect - effect.mean()) ** 2
+    errors = [arviz.mcse(effect), arviz.mcse(squares) / (2 * values[1])]
     errors += [arviz.mcse(effect, method="quantile", prob=p) for p in (0.025, 0.975)]
     return np.array(values), np.array(errors)
 

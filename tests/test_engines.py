@@ -10,6 +10,7 @@ from scipy import stats
 
 import agreement
 import plain_stan
+from common import sample_cases
 from glmsim.engines import cmdstan, dispatch, fast
 from glmsim.engines.draws import Settings
 from glmsim.engines.proposal import AffineMap
@@ -167,6 +168,18 @@ def test_runaways_are_recognised(executable, engine):
         with pytest.raises(FitError) as caught:
             sample(posterior_of(family, link, table), executable, engine=engine, time_limit=20)
         assert caught.value.reason == "runaway posterior"
+
+
+def test_fast_does_not_settle_in_a_mode_that_nuts_slides_out_of(executable):
+    (case,) = (
+        case
+        for case in sample_cases("positive", 100, 15)
+        if case.model.label == "normal:softplus" and case.dataset.condition.shape == "ramp"
+        and case.y.max() == pytest.approx(9.279, abs=0.001)
+    )
+    posterior = posterior_of("normal", "softplus", case.dataset.table, case.model.formula.text)
+    with pytest.raises(FitError, match="without bound"):
+        sample(posterior, executable, engine="fast")
 
 
 def test_a_proper_prior_stops_the_runaway(executable):

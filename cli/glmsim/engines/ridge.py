@@ -19,6 +19,7 @@ DEPTH = 12.0
 # Below this u the runaway is in its limit, where the marginal only rises.
 RUNAWAY_U = -5.0
 _MAX_NODES = 40
+_GIVEN_U, _GIVEN_LEVEL = slice(None, -1), slice(1, None)
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def _smooth(x: Array, y: Array, at: Array) -> Array:
 
 
 def trace_ridge(posterior: Posterior, mode: Mode) -> Ridge | None:
-    middle = find_mode(posterior, mode.theta, hold_u=True)
+    middle = find_mode(posterior, mode.theta, free=_GIVEN_U)
     if middle is None:
         return None
     first_step = min(1.2 * float(mode.scale[-1, -1]), 0.7)
@@ -108,7 +109,7 @@ def _march(posterior: Posterior, node: Mode, step: float, peak: float) -> list[M
     height = _height(node)
     for _ in range(_MAX_NODES):
         tangent = np.append(-node.scale @ (node.scale.T @ node.precision[:-1, -1]), 1.0)
-        found = find_mode(posterior, node.theta + step * tangent, hold_u=True, tolerance=0.1)
+        found = find_mode(posterior, node.theta + step * tangent, free=_GIVEN_U, tolerance=0.1)
         if found is None:
             step /= 3
             continue
@@ -121,3 +122,28 @@ def _march(posterior: Posterior, node: Mode, step: float, peak: float) -> list[M
         if change < 1.5:
             step = float(np.clip(1.4 * step, -1.5, 1.5))
     return nodes
+
+
+def is_walled_in(posterior: Posterior, mode: Mode) -> bool:
+    """Whether the marginal of the mean predictor falls by DEPTH on both sides of the mode.
+
+    If not, a chain can slide away along it, fitting a few outlying rows and giving up the rest.
+    """
+    sd = float(np.linalg.norm(mode.scale[0]))
+    middle = find_mode(posterior, mode.theta, free=_GIVEN_LEVEL)
+    return middle is not None and all(_falls(posterior, middle, sign * sd) for sign in (-1, 1))
+
+
+def _falls(posterior: Posterior, node: Mode, sd: float) -> bool:
+    origin, floor = node.theta[0], _height(node) - DEPTH
+    for distance in 2 * 1.4 ** np.arange(20):
+        tangent = np.append(1.0, -node.scale @ (node.scale.T @ node.precision[1:, 0]))
+        start = node.theta + (origin + distance * sd - node.theta[0]) * tangent
+        found = find_mode(posterior, start, free=_GIVEN_LEVEL, tolerance=0.1)
+        if found is None:
+            return False
+        node = found
+        # A chain's steps lengthen as it goes, so what counts is the mass per unit of log distance.
+        if _height(node) + np.log(distance) < floor:
+            return True
+    return False

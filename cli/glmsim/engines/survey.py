@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from glmsim.engines.proposal import AffineMap, Proposal, Proposed
-from glmsim.engines.ridge import DEPTH, RUNAWAY_U, Ridge, trace_ridge
+from glmsim.engines.ridge import DEPTH, RUNAWAY_U, Ridge, is_walled_in, trace_ridge
 from glmsim.errors import FitError
 from glmsim.model.mode import Mode, find_mode
 from glmsim.model.numerics import Array, quiet
@@ -15,6 +15,8 @@ RUNAWAY = "runaway posterior"
 RUNAWAY_DETAIL = "the coefficients grow without bound at no cost in likelihood"
 # In log density. Plain NUTS on the paper's data crossed every valley shallower than 6.
 _NO_BARRIER = 2.5
+# A plateau this far below the mode has no half-way ledges worth looking for.
+_REMOTE_PLATEAU = 100.0
 # A chain this many posterior sds from the mode is on a plateau, and will not find its way back.
 _ESCAPE_DISTANCE = 2000.0
 
@@ -50,7 +52,11 @@ def survey(posterior: Posterior) -> Survey:
         return Survey(mode, escape_distance=_ESCAPE_DISTANCE)
     # The plateau's volume grows with each flat direction, and makes up for more of its depth.
     depth = posterior.log_likelihood(theta[None])[0] - plateau
-    is_doubtful = mode is None or not depth > 16 + 2 * posterior.flat_directions
+    is_doubtful = (
+        mode is None
+        or not depth > 16 + 2 * posterior.flat_directions
+        or (depth < _REMOTE_PLATEAU and not is_walled_in(posterior, mode))
+    )
     return Survey(mode, is_doubtful=is_doubtful, escape_distance=_ESCAPE_DISTANCE)
 
 

@@ -24,23 +24,23 @@ class Mode:
 
 @quiet
 def find_mode(
-    posterior: Posterior, start: Array | None = None, hold_u: bool = False, tolerance: float = 0.01
+    posterior: Posterior,
+    start: Array | None = None,
+    free: slice = slice(None),
+    tolerance: float = 0.01,
 ) -> Mode | None:
     """The mode uphill of `start`, or None where there is none with usable curvature.
 
-    The search ends when a Newton step is shorter than sqrt(tolerance) posterior sds.
+    Only the `free` coordinates move. The search ends when a Newton step is shorter than sqrt(tolerance) posterior sds.
     """
     theta = posterior.start if start is None else start
-    free = posterior.dimension - hold_u
     value, gradient, precision = posterior.derivatives(theta)
     for _ in range(_MAX_ITERATIONS):
         if not np.isfinite(value + precision.sum()):
             return None
         step = np.zeros_like(theta)
-        root, solution, not_definite = lapack.dposv(precision[:free, :free], gradient[:free])
-        step[:free] = (
-            _uphill(precision[:free, :free], gradient[:free]) if not_definite else solution
-        )
+        root, solution, not_definite = lapack.dposv(precision[free, free], gradient[free])
+        step[free] = _uphill(precision[free, free], gradient[free]) if not_definite else solution
         gain = float(step @ gradient)
         if gain < tolerance and not not_definite:
             return Mode(theta + step, value + gain / 2, precision, np.triu(lapack.dtrtri(root)[0]))
