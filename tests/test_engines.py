@@ -174,7 +174,8 @@ def test_fast_does_not_settle_in_a_mode_that_nuts_slides_out_of(executable):
     (case,) = (
         case
         for case in sample_cases("positive", 100, 15)
-        if case.model.label == "normal:softplus" and case.dataset.condition.shape == "ramp"
+        if case.model.label == "normal:softplus"
+        and case.dataset.condition.shape == "ramp"
         and case.y.max() == pytest.approx(9.279, abs=0.001)
     )
     posterior = posterior_of("normal", "softplus", case.dataset.table, case.model.formula.text)

@@ -186,6 +186,12 @@ def test_sample_size_matches_the_z_test(tmp_path, sizes):
     assert row["extrapolated"] == (sizes[-1] < 100)
 
 
+def test_saturated_power_gives_only_an_upper_limit(tmp_path):
+    fits = made_up(tmp_path, data={"effect": 9, "n": [30, 60]}, fit={"family": "beta"})
+    table = verdicts.sample_sizes(fill(fits, fits.column("effect"), 1.0))
+    assert table.select("n_needed", "n_lower", "n_upper").rows() == [(30, None, 30)]
+
+
 def test_the_auc_regression_recovers_its_effects():
     levels = {
         "data_family": "ab",

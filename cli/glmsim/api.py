@@ -14,6 +14,7 @@ import polars as pl
 from glmsim.config.names import choose
 from glmsim.errors import GlmsimError, InputError, unknown
 from glmsim.study.collect import EXCLUDED, RESULTS
+from glmsim.study.convergence import Limits
 from glmsim.study.record import Study
 from glmsim.summary import measures, selection
 from glmsim.summary.fits import RULES, Fits
@@ -49,6 +50,11 @@ class Results:
     def missing(self) -> int:
         """Planned fits that are in neither."""
         return self._fits.study.design.fits - len(self._fits.rows)
+
+    @property
+    def limits(self) -> Limits:
+        """The convergence limits that `collect` applied."""
+        return self._fits.limits
 
     @property
     def criteria(self) -> list[str]:
@@ -92,6 +98,8 @@ class Results:
         return write_report(self._view(exclude, where))
 
     def _view(self, exclude: str, where: Where) -> Fits:
+        if not isinstance(where, Mapping | None):
+            raise InputError(f'where should look like {{"n": 30}}, not {where!r}')
         fits = replace(self._fits, rule=choose("exclusion rule", exclude, RULES))
         for name, levels in (where or {}).items():
             listed = levels if isinstance(levels, list | tuple | set) else [levels]
@@ -142,6 +150,12 @@ def fit(
         )
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise InputError(f"the data cannot be made into a table: {error}") from None
+    if (
+        not isinstance(model, str)
+        or isinstance(prior, Mapping)
+        or np.shape(bounds or (0, 1)) != (2,)
+    ):
+        raise InputError('write model="beta:logit", prior=["x=normal(0, 1)"] and bounds=(0, 100)')
     priors = [prior] if isinstance(prior, str) else list(prior)
     posed = problem.pose(source, formula, [model], priors, problem.Scale.of(bounds, lower))
     settings = Settings(choose("engine", engine, ("cmdstan", "fast")))

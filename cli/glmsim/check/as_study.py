@@ -38,7 +38,7 @@ table:
 {truths}
 data:
   effect: [zero, estimated]  # or numbers, on each truth's link scale
-  n: {sizes}  # around the size that should give 80% power; your table has {rows} rows
+  n: {sizes}  # your table has {rows} rows; these bracket 80% power, if that needs 30 to 2,000
 
 fit:
   family: [{families}]

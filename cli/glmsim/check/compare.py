@@ -175,14 +175,16 @@ def coefficient_table(fits: list[Fitted], terms: list[str]) -> pl.DataFrame:
 
 
 def cautions(comparison: pl.DataFrame) -> list[str]:
-    lines = []
+    lines, unreliable = [], []
     for row in comparison.iter_rows(named=True):
         label = f"{row['family']}:{row['link']}"
         if row["problem"]:
             lines.append(f"{label} is not ranked ({row['problem']}).")
         elif row["loo_high_k"] and row["elpd_kfold"] is None:
-            lines.append(
-                f"{label} has {row['loo_high_k']} of {row['n']:,} observations with Pareto k "
-                "above 0.7, so its elpd_loo may be too kind; --kfold 10 gives a safer figure."
-            )
+            unreliable.append(f"{label} ({row['loo_high_k']})")
+    if unreliable:
+        lines.append(
+            "Some observations have a Pareto k above 0.7, so elpd_loo may be too kind to "
+            f"{', '.join(unreliable)}. --kfold 10 gives a safer figure."
+        )
     return lines

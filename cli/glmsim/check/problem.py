@@ -132,7 +132,9 @@ def _outside(
     outside = ~support.contains(y)
     is_on_edge = np.isin(y[outside], [support.lower, support.upper]).all()
     option = "--bounds A B" if support == UNIT else "--lower A"
-    remedy = f"state {'a slightly wider' if is_on_edge else 'the true'} range with {option}"
+    remedy = f"state the true range with {option}"
+    if is_on_edge:
+        remedy = f"widen the range with {option} (try several: the scores can depend on it heavily)"
     return (
         f"{data.source}, column {response!r}: {who} needs values strictly inside "
         f"{scale.describe(support)}, but {outside.sum():,} are "

@@ -35,7 +35,12 @@ def _filters(where: tuple[str, ...]) -> dict[str, list[str]]:
 
 @click.command()
 @options.study
-@click.option("--by", metavar="COL,COL", help="Design columns to group by. Default: all that vary.")
+@click.option(
+    "--by",
+    metavar="COL,COL",
+    multiple=True,
+    help=("Design columns to group by. Default: all that vary."),
+)
 @click.option(
     "-o",
     "output",
@@ -50,7 +55,7 @@ def _filters(where: tuple[str, ...]) -> dict[str, list[str]]:
 )
 def summarize(
     folder: Path,
-    by: str | None,
+    by: tuple[str, ...],
     output: Path | None,
     where: tuple[str, ...],
     rule: str,
@@ -66,18 +71,21 @@ def summarize(
     from glmsim import api
     from glmsim.commands import measures
     from glmsim.study.collect import EXCLUDED, RESULTS
+    from glmsim.study.convergence import Limits
     from glmsim.tables.write import write_table
 
     study = api.open_study(folder)
     if output and output.resolve() in [(folder / name).resolve() for name in (RESULTS, EXCLUDED)]:
         raise InputError(f"{output} holds the study's fits; choose another name")
-    columns = None if by is None else [name.strip() for name in by.split(",") if name.strip()]
+    columns = [name.strip() for name in ",".join(by).split(",") if name.strip()] if by else None
     method = study.selection if selection else study.summarize
     table = method(columns, exclude=rule, where=_filters(where))
     if missing := study.missing:
         click.echo(
             f"Note: the study is incomplete; {missing:,} fits have not been collected.", err=True
         )
+    if study.limits != Limits():
+        click.echo(f"Note: the fits were collected with {study.limits}.", err=True)
     if output:
         write_table(table, output)
         click.echo(f"Wrote {len(table):,} rows to {output}", err=True)

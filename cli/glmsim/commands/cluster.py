@@ -131,7 +131,8 @@ def _describe_status(found: "Status", err: bool = False) -> None:
         ("done", f"{found.done:,} of {found.planned:,} fits ({found.done / found.planned:.1%})")
     ]
     if found.done:
-        lines.append(("converged", f"{found.converged:,} ({found.converged / found.done:.1%})"))
+        share = f"{found.converged / found.done:.1%}"
+        lines.append(("converged", f"{found.converged:,} ({share}), by the config's limits"))
     if found.missing:
         left = (
             f"{found.missing:,} fits, about {display.core_hours(3600 * found.core_hours_left)} "

@@ -41,9 +41,15 @@ def _plan(
     from glmsim.commands import display
     from glmsim.plan.expand import expand
     from glmsim.study.planning import write_plan
+    from glmsim.study.record import RECORD_NAME, Study
 
     expanded = expand(config, replicates, engine)
+    before = Study.open(folder).design.fits if (folder / RECORD_NAME).exists() else 0
     study = write_plan(expanded, folder, shards)
+    if study.design.fits < before:
+        expanded.notes.append(
+            f"the plan had {before:,} fits; any that are done but no longer planned stay in shards/"
+        )
     display.notes(expanded.notes)
     click.echo(display.plan_summary(study), err=to_stderr)
 

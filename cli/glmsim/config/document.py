@@ -52,7 +52,12 @@ class Section(BaseModel):
             given[name] = value
         for key in (key for key, value in given.items() if value is None):
             if key not in cls.model_fields or key in cls.never_empty:
-                raise MisplacedError((key,), "it has no value; give it one, or delete the key")
+                raise MisplacedError(
+                    (key,),
+                    QUOTE_HINT
+                    if key.endswith(")")
+                    else ("it has no value; give it one, or delete the key"),
+                )
         return {name: value for name, value in given.items() if value is not None}
 
 

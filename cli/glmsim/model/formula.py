@@ -142,7 +142,7 @@ def _terms(right: str) -> list[tuple[str, ...]]:
     for _ in range(20):
         outside_calls = re.sub(r"\w+\([^()]*\)", "f", outside_calls)
     if re.search(r"[|\[\]`%@;#\\]|(?<!\d)\.(?!\d)", re.sub(r"'.*?'|\".*?\"", "", right)):
-        raise InputError("only names, numbers, brackets and + - * / : ^ may be used")
+        raise InputError("list the columns by name; random effects and indexing are not supported")
     powers = [int(power) for power in re.findall(r"\*\*\s*\(*\s*(\d+)", outside_calls)]
     crossings = len(re.findall(r"(?<!\*)\*(?!\*)|\)\s*[:/]\s*\(", outside_calls)) + 2 * sum(powers)
     if crossings > MAX_CROSSINGS or max(powers, default=0) > MAX_POWER:

@@ -31,7 +31,8 @@ def find_mode(
 ) -> Mode | None:
     """The mode uphill of `start`, or None where there is none with usable curvature.
 
-    Only the `free` coordinates move. The search ends when a Newton step is shorter than sqrt(tolerance) posterior sds.
+    Only the `free` coordinates move. The search ends when a Newton step is shorter than
+    sqrt(tolerance) posterior sds.
     """
     theta = posterior.start if start is None else start
     value, gradient, precision = posterior.derivatives(theta)

@@ -42,21 +42,19 @@ def shapes(fits: Fits) -> list[Exhibit]:
         is_unit = all(member.support(member.link).upper == 1 for _, member in members)
         low, high = (0, 1) if is_unit else (ends.min(), ends.max() + 0.1 * np.ptp(ends))
         y = np.linspace(low, high, 302)[1:-1]
-        seen: list[str] = []
         tops = []
         for c, member in members:
             density = np.where(
                 member.support(member.link).contains(y), np.exp(member.log_density(y)), 0
             )
-            dashes = ["-", "--", ":", "-."][seen.count(c.family) % 4]
-            seen.append(c.family)
-            ax.plot(y, density, dashes, color=style.look(c.family)["color"])
+            ax.plot(y, density, linestyle=style.DASHES[c.link], color=style.look(c.family)["color"])
             tops.append(density[8:-8].max())
             known = {"shape": shape, "family": c.family, "link": c.link, "phi": float(member.phi)}
             curves.append(pl.DataFrame(known | {"y": y, "density": density}))
         ax.set(title=style.name(shape), xlabel="y", ylim=(0, 1.1 * max(tops) or None))
     axes[0].set_ylabel("density")
-    style.family_legend(figure, (c.family for c in _conditions(fits)), markers=False)
+    shown = [c for conditions in by_shape.values() for c in conditions.values()]
+    style.family_legend(figure, (c.family for c in shown), (c.link for c in shown), markers=False)
     caption = (
         "The density of the response where the linear predictor is at the location. Where a "
         "family has several curves, they are its links or its values of phi; a drawn value is "

@@ -5,7 +5,7 @@ import polars as pl
 
 from glmsim.report import style
 from glmsim.report.page import Exhibit
-from glmsim.report.rate_figures import levels, point_range, pooled_over
+from glmsim.report.panels import facet_title, levels, model_facets, point_range, pooled_over
 from glmsim.summary.fits import SAME_LINK, Fits
 from glmsim.summary.measures import covers, summarize
 
@@ -61,12 +61,12 @@ def zip_plot(fits: Fits) -> list[Exhibit]:
     if not _by_link(fits):
         return []
     fits = fits.among(SAME_LINK) if fits.rule != "replicate" else fits
-    keys = ["fit_family", *(["formula"] if 1 < fits.selected["formula"].n_unique() <= 4 else [])]
+    keys = ["fit_family", *model_facets(fits)]
     table = summarize(fits, keys, ("estimation",)).filter(pl.col("estimates_used") > 0)
     if table.is_empty():
         return []
     table = table.select(*keys, "estimates_used", "estimates_lost", "coverage", "coverage_mcse")
-    across = fits.selected["formula"].n_unique() if len(keys) > 1 else 4
+    across = min(fits.selected.n_unique(keys[1:]), 4) if len(keys) > 1 else 4
     figure, axes = style.panels(len(table), (2.5, 1.9), across, sharex=True, sharey=True)
     truth, sd, error = fits.column("effect"), fits.column("sd"), fits.column("bias")
     is_covered = covers(fits, truth)
@@ -84,8 +84,8 @@ def zip_plot(fits: Fits) -> list[Exhibit]:
         ax.hlines(100 * centiles, low, high, colors=colours.tolist(), linewidth=min(210 / count, 2))
         ax.axhline(95, **style.GUIDE | {"zorder": 3})
         ax.axvline(0, color="#222222", linewidth=0.7)
-        title = [f"{style.name(entry['fit_family'])}: {entry['coverage']:.1%}"]
-        ax.set_title("\n".join(title + [style.wrap(entry[key], 34) for key in keys[1:]]))
+        title = f"{style.name(entry['fit_family'])}: {entry['coverage']:.1%}"
+        ax.set_title(f"{title}\n{facet_title(entry, keys[1:], 34)}".strip())
         ax.set(xlim=(-7, 7), ylim=(0, 101))
     figure.supxlabel("95% interval minus the true effect, in posterior sds", size=10)
     figure.supylabel("centile of |error| / sd", size=10)

@@ -8,9 +8,18 @@ import matplotlib
 import polars as pl
 
 from glmsim.dataset.resample import Resampled
-from glmsim.report import design_figures, estimate_figures, rate_figures, style
-from glmsim.report.findings import findings, listing, model_label
+from glmsim.report import (
+    auc_figures,
+    design_figures,
+    estimate_figures,
+    heat_maps,
+    rate_figures,
+    style,
+)
+from glmsim.report.findings import findings
 from glmsim.report.page import Exhibit, Section, write_page
+from glmsim.report.panels import pooled_over
+from glmsim.report.wording import listing, model_label
 from glmsim.summary.fits import Fits
 from glmsim.summary.measures import METRIC_SCALE, summarize
 from glmsim.summary.selection import criteria
@@ -26,8 +35,8 @@ FIGURES: dict[str, list[Callable[[Fits], list[Exhibit]]]] = {
     "What was run": [design_figures.shapes, design_figures.graph],
     "Error rates": [
         rate_figures.roc,
-        rate_figures.heat_maps,
-        rate_figures.auc_effects,
+        heat_maps.heat_maps,
+        auc_figures.auc_effects,
         rate_figures.along_factors,
     ],
     "Estimates": [estimate_figures.rmse, estimate_figures.zip_plot],
@@ -161,7 +170,7 @@ def _scores(fits: Fits) -> Section:
             Exhibit(
                 "scores",
                 "Criteria and scores",
-                caption + rate_figures.pooled_over(fits, keys),
+                caption + pooled_over(fits, keys),
                 table,
                 columns=columns,
                 left=2,

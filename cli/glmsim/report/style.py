@@ -29,6 +29,8 @@ _COLOURS = (
 )
 _PROPER = {word: word.title() for word in ("weibull", "gompertz", "kumaraswamy", "gaussian")}
 _PROPER["frechet"] = "Fréchet"
+DASHES: dict[str, Any] = {"logit": "-", "cauchit": "--", "cloglog": ":", "identity": "-"}
+DASHES |= {"log": "-", "softplus": "-."}
 _MARKERS = "os^Dv<>PXph"
 
 
@@ -73,8 +75,13 @@ def panels(
     return figure, list(np.ravel(axes)[:count])
 
 
-def family_legend(figure: Figure, families: Iterable[str], markers: bool = True) -> None:
+def family_legend(
+    figure: Figure, families: Iterable[str], links: Iterable[str] = (), markers: bool = True
+) -> None:
     bare: dict[str, Any] = {} if markers else {"marker": ""}
     handles = [Line2D([], [], label=name(f), **look(f) | bare) for f in dict.fromkeys(families)]
+    named = [link for link in dict.fromkeys(links) if link != "identity"]
+    if len(named) > 1:
+        handles += [Line2D([], [], color="#777777", linestyle=DASHES[n], label=n) for n in named]
     across = max(2, int(figure.get_figwidth() / 1.6))
     figure.legend(handles=handles, loc="outside upper center", ncols=min(len(handles), across))

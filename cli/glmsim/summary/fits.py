@@ -56,8 +56,8 @@ class Fits:
         stamp = collect.stamp(study)
         if stamp is None:
             raise InputError(
-                f"{study.folder} has no results for its present plan; "
-                f"run: glmsim collect {study.folder}"
+                f"{study.folder} has no results for its present plan. Finish it with glmsim run or "
+                "glmsim submit, or use glmsim collect."
             )
         design = study.design
         measured = ["effect", "mean", "sd", *QUANTILES, "bias", "rmse", "cpu_seconds"]

@@ -97,7 +97,9 @@ def sample_sizes(fits: Fits) -> pl.DataFrame:
             for name in ("tpr95", "upper", "lower")
         )
         is_inside = needed is not None and n[0] <= needed <= n[-1]
-        rows.append((*levels, needed, least if is_measured[0] else None, most, not is_inside))
+        if not is_measured.any():  # all that is known is that the smallest n is enough
+            needed, most = int(n[0]), int(n[0])
+        rows.append((*levels, needed, least if is_measured.any() else None, most, not is_inside))
     sizes = dict.fromkeys(("n_needed", "n_lower", "n_upper"), pl.Int64)
     schema = {key: table.schema[key] for key in keys} | sizes | {"extrapolated": pl.Boolean}
     return pl.DataFrame(rows, schema=schema, orient="row")

@@ -1,0 +1,41 @@
+"""What the figures share: which levels get a panel, and what a caption owns up to."""
+
+from typing import Any
+
+import polars as pl
+
+from glmsim.report import style
+from glmsim.summary.fits import Fits
+
+RATES = ("rates",)
+TITLES = {"fpr95": "False positive rate", "tpr95": "Power", "lost": "Share of fits lost"}
+_MAX_FACETS = 6
+
+
+def levels(table: pl.DataFrame, column: str) -> list[Any]:
+    return table[column].unique(maintain_order=True).to_list()
+
+
+def pooled_over(fits: Fits, shown: list[str]) -> str:
+    hidden = [name for name in fits.data_factors + fits.model_factors if name not in shown]
+    rest = [name for name in hidden if fits.selected[name].n_unique() > 1]
+    return f" Pooled over {', '.join(rest)}." if rest else ""
+
+
+def point_range(
+    ax: Any, position: float, middle: float, low: float, high: float, **look: Any
+) -> None:
+    ax.plot([low, high], [position, position], color=look["color"])
+    ax.plot(middle, position, markersize=6, **look)
+
+
+def model_facets(fits: Fits) -> list[str]:
+    """A formula or a prior can be biased where its family is sound, so each gets a panel."""
+    facets = fits.model_factors[2:]
+    return facets if facets and fits.selected.n_unique(facets) <= _MAX_FACETS else []
+
+
+def facet_title(entry: dict[str, Any], facets: list[str], width: int) -> str:
+    return style.wrap(
+        ", ".join(entry[name] + " prior" * (name == "prior") for name in facets), width
+    )
