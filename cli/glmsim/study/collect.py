@@ -3,7 +3,6 @@
 import json
 import secrets
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -22,7 +21,6 @@ from glmsim.study.store import Scan
 
 RESULTS, EXCLUDED = "results.parquet", "excluded.parquet"
 METADATA_KEY = b"glmsim"
-_BATCH_ROWS = 100_000
 
 
 @dataclass
@@ -53,7 +51,7 @@ def collect(study: Study, limits: Limits, allow_incomplete: bool = False) -> Col
         pq.ParquetWriter(results_path, schema, use_dictionary=repeating) as results,
         pq.ParquetWriter(excluded_path, with_reason, use_dictionary=repeating) as excluded,
     ):
-        for rows in _batches(scan):
+        for rows in scan.new_rows():
             reasons = limits.reasons(rows)
             kept = rows.filter(pc.is_null(reasons))
             lost = rows.append_column("reason", reasons).filter(pc.is_valid(reasons))
@@ -69,19 +67,6 @@ def collect(study: Study, limits: Limits, allow_incomplete: bool = False) -> Col
         if outcome.missing and not allow_incomplete:
             raise GlmsimError("\n".join([_incomplete(scan, outcome.missing), *outcome.notes]))
     return outcome
-
-
-def _batches(scan: Scan) -> Iterator[pa.Table]:
-    pending: list[pa.Table] = []
-    count = 0
-    for rows in scan.new_rows():
-        pending.append(rows)
-        count += len(rows)
-        if count >= _BATCH_ROWS:
-            yield pa.concat_tables(pending)
-            pending, count = [], 0
-    if count:
-        yield pa.concat_tables(pending)
 
 
 def _set_aside(scan: Scan) -> list[str]:

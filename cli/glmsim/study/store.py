@@ -23,6 +23,7 @@ KEYS = ["condition_id", "replicate", "model_id"]
 _IDENTITY = b"glmsim.identity"
 # Bounds the time of a save, and a worker's memory.
 _ROWS_PER_FILE = 20_000
+_BATCH_ROWS = 100_000
 
 
 def shard_files(study: Study, shard: int | None = None) -> list[Path]:
@@ -80,11 +81,18 @@ class Scan:
         return self.study.design.wanted[:, None, :] & ~self.done
 
     def new_rows(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        """File by file, the planned rows that no earlier file held."""
+        """In batches, the planned rows that no earlier file held."""
+        batch: list[pa.Table] = []
+        count = 0
         for path in shard_files(self.study, self._shard):
-            rows = self._read(path, None if columns is None else KEYS + columns)
-            if rows is not None:
-                yield self._claim(rows)
+            if (rows := self._read(path, None if columns is None else KEYS + columns)) is not None:
+                batch.append(rows)
+                count += len(rows)
+            if count >= _BATCH_ROWS:
+                yield self._claim(pa.concat_tables(batch).combine_chunks())
+                batch, count = [], 0
+        if count:
+            yield self._claim(pa.concat_tables(batch).combine_chunks())
 
     def _read(self, path: Path, columns: list[str] | None, tries: int = 4) -> pa.Table | None:
         try:
