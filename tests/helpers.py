@@ -1,5 +1,6 @@
 import csv
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -36,6 +37,16 @@ def real_data(name):
     if not path.exists():
         pytest.skip(f"{name} is not ours to ship; set GLMSIM_TEST_DATA to a folder that has it")
     return path
+
+
+def system_program(*names):
+    """The path of the first that is installed. CI must have one; elsewhere the test is skipped."""
+    folders = f"{os.environ['PATH']}{os.pathsep}/usr/sbin"
+    for name in names:
+        if path := shutil.which(name, path=folders):
+            return path
+    stop = pytest.fail if os.environ.get("CI") else pytest.skip
+    stop(f"{names[0]} is not installed; .ci/run lists the packages")
 
 
 def close(expected, tolerance):

@@ -7,7 +7,7 @@ from playwright.sync_api import sync_playwright
 import glmsim as api
 from glmsim.model.families import FAMILIES
 from glmsim.report import style
-from helpers import glmsim, simulated, write_config
+from helpers import glmsim, simulated, system_program, write_config
 
 pytestmark = pytest.mark.xdist_group("report")
 
@@ -32,12 +32,7 @@ def study(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    path = (
-        shutil.which("chromium")
-        or shutil.which("chromium-browser")
-        or shutil.which("google-chrome")
-    )
-    assert path, "the browser test needs Chromium on the PATH"
+    path = system_program("chromium", "chromium-browser", "google-chrome")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
             executable_path=path, args=["--disable-background-networking"]

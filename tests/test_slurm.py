@@ -1,4 +1,4 @@
-"""Against a real, private Slurm. These fail, and do not skip, where Slurm is not installed."""
+"""Against a real, private Slurm. In CI these fail, and do not skip, if it is not installed."""
 
 import json
 import os
@@ -14,7 +14,7 @@ import pytest
 from polars.testing import assert_frame_equal
 from ruamel.yaml import YAML
 
-from helpers import ROOT, all_rows, glmsim, start, wait_for, write_config
+from helpers import ROOT, all_rows, glmsim, start, system_program, wait_for, write_config
 
 pytestmark = pytest.mark.xdist_group("slurm")
 
@@ -37,6 +37,7 @@ PartitionName=scavenge Nodes=ALL PriorityTier=0 GraceTime=30
 
 @pytest.fixture(scope="module", autouse=True)
 def cluster(executable):
+    system_program("slurmctld")
     script = ROOT / "slurm/local-slurm"
     with (
         tempfile.TemporaryDirectory(prefix="slurm", dir="/tmp") as folder,
