@@ -18,10 +18,10 @@ from helpers import ROOT, all_rows, glmsim, start, system_program, wait_for, wri
 
 pytestmark = pytest.mark.xdist_group("slurm")
 
-# Five fits of about a second each, so that a test can act while one is under way.
+# Five fits of over a second each, so that a test can act while one is under way.
 SLOW = {
     "replicates": 5,
-    "data": {"effect": 0, "n": 500},
+    "data": {"effect": 0, "n": 1000},
     "fit": {"family": "beta"},
     "sampler": {"engine": "cmdstan"},
 }

@@ -275,7 +275,7 @@ def test_a_fit_past_its_time_limit_is_a_row_and_the_shard_goes_on(tmp_path):
     ]
 
 
-SLOW = {"replicates": 8, "fit": {"family": "normal"}, "sampler": {"engine": "cmdstan"}}
+SLOW = {"replicates": 20, "fit": {"family": "normal"}, "sampler": {"engine": "cmdstan"}}
 # Runs the command line with saves so frequent that a test can watch them.
 SAVING_OFTEN = (
     "from glmsim.study import runner; runner.SAVE_SECONDS = 0.05; from glmsim.commands import "
@@ -313,9 +313,9 @@ def test_an_interrupted_run_resumes(tmp_path, uninterrupted, how):
         assert "Traceback" not in process.communicate()[1]
     wait_for(lambda: not any(p.is_running() and p.status() != "zombie" for p in family))
     assert not list(scratch.iterdir())
-    assert 0 < status(study)["done"] < 16
+    assert 0 < status(study)["done"] < 40
     glmsim("run", study)
-    assert stored_count(study) == 16
+    assert stored_count(study) == 40
     assert_frame_equal(all_rows(study), uninterrupted, check_exact=True)
 
 
