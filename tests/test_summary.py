@@ -192,30 +192,48 @@ def test_saturated_power_gives_only_an_upper_limit(tmp_path):
     assert table.select("n_needed", "n_lower", "n_upper").rows() == [(30, None, 30)]
 
 
-def test_the_auc_regression_recovers_its_effects():
-    levels = {
-        "data_family": "ab",
-        "data_link": "pq",
-        "fit_family": "abc",
-        "fit_link": "pq",
-        "shape": "stuvw",
-    }
-    cells = pl.DataFrame({"one": [1]})
-    for name, values in levels.items():
-        cells = cells.join(pl.DataFrame({name: list(values)}), how="cross")
-    logit = (
-        1 + 0.5 * (cells["data_family"] == cells["fit_family"]) + 0.4 * (cells["fit_link"] == "q")
-    )
-    mean = special.expit(logit.to_numpy())
-    cells = cells.with_columns(auc=np.random.default_rng(0).beta(5000 * mean, 5000 * (1 - mean)))
-    model = fit_auc_model(cells, list(levels), 200)
+AUC_FACTORS = ["data_family", "data_link", "shape", "fit_family", "fit_link"]
+
+
+def auc_study(folder, replicates):
+    shapes = ["symmetric", "asymmetric", "bathtub"]
+    data = {"family": ["beta", "simplex"], "link": ["logit", "cloglog"], "shape": shapes}
+    fit = {"family": ["beta", "simplex", "normal"], "link": ["logit", "cloglog"]}
+    return made_up(folder, replicates=replicates, data=data, fit=fit)
+
+
+def test_the_auc_regression_recovers_its_effects(tmp_path):
+    fits = auc_study(tmp_path, 1000)
+    is_true_family = fits.column("data_family") == fits.column("fit_family")
+    logit = 0.6 + 0.5 * is_true_family + 0.4 * (fits.column("fit_link") == "cloglog")
+    # With no false positives, and a power p at every level, the AUC is (1 + p) / 2.
+    power = np.where(fits.column("_is_null"), 0, 2 * special.expit(logit) - 1)
+    rejects = np.random.default_rng(0).random(len(power)) < power
+    model = fit_auc_model(fill(fits, 9.0 * rejects, 1.0), AUC_FACTORS)
     averaged, held = (
-        model.effects(["fit_family"], data_family="a", **more) for more in ({}, {"fit_link": "p"})
+        model.effects(["fit_family"], data_family="beta", **more)["estimate"].to_list()
+        for more in ({}, {"fit_link": "logit"})
     )
-    assert averaged["estimate"].to_list() == pytest.approx(
-        special.expit([1.7, 1.2, 1.2]), abs=0.005
-    )
-    assert held["estimate"].to_list() == pytest.approx(special.expit([1.5, 1, 1]), abs=0.005)
+    assert averaged == pytest.approx(special.expit([1.3, 0.8, 0.8]), abs=0.007)
+    assert held == pytest.approx(special.expit([1.1, 0.6, 0.6]), abs=0.007)
+
+
+def test_the_auc_regression_knows_its_monte_carlo_error(tmp_path):
+    """Models share their datasets, and one of them loses most of its fits."""
+    fits, rng = auc_study(tmp_path, 100), np.random.default_rng(2)
+    loses = np.where(fits.column("fit_family") == "normal", 0.85, 0)
+    tables = []
+    for _ in range(30):
+        shared = rng.normal(0, 0.25, fits.study.design.datasets)[fits.dataset]
+        mean = fits.column("effect") + shared + rng.normal(0, 0.04, len(shared))
+        model = fit_auc_model(fill(fits, mean, 0.25, rng.random(len(mean)) < loses), AUC_FACTORS)
+        tables.append(model.effects(["data_family", "fit_family"]))
+    estimate = pl.col("estimate")
+    truth = estimate.mean().over("data_family", "fit_family")
+    repeated = pl.concat(tables).with_columns(error=estimate - truth, truth=truth)
+    for _, part in repeated.group_by(pl.col("fit_family") == "normal"):
+        assert 0.75 < ((part["mcse"] ** 2).mean() / part["error"].var()) ** 0.5 < 1.35
+        assert part["truth"].is_between(part["lower"], part["upper"]).mean() > 0.9
 
 
 def test_an_effect_has_no_auc_against_other_conditions_false_positives(tmp_path):

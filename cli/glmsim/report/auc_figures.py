@@ -6,14 +6,10 @@ import polars as pl
 
 from glmsim.report import style
 from glmsim.report.page import Exhibit
-from glmsim.report.panels import (
-    RATES,
-    levels,
-    point_range,
-)
+from glmsim.report.panels import levels, point_range
 from glmsim.summary.auc_model import LINEAR, fit_auc_model
 from glmsim.summary.fits import Fits
-from glmsim.summary.measures import summarize
+from glmsim.summary.measures import RATES, summarize
 
 # With fewer, too many cells have an AUC of exactly 1 for a beta regression.
 _MIN_REPLICATES = 50
@@ -25,30 +21,20 @@ def auc_effects(fits: Fits) -> list[Exhibit]:
     )
     if fits.selected.filter(~pl.col("_is_null"))["effect_label"].n_unique() > 1:
         factors.append("effect_label")
-    cells = summarize(fits, factors, RATES).filter(pl.col("tpr_used") + pl.col("tpr_lost") > 0)
-    if cells["auc"].is_null().all():
-        return []
-    replicates = fits.study.design.replicates
-    model = fit_auc_model(cells, factors, replicates) if replicates >= _MIN_REPLICATES else None
+    is_enough = fits.study.design.replicates >= _MIN_REPLICATES
+    model = fit_auc_model(fits, factors) if is_enough else None
     exhibits = []
     for kind in ("family", "link"):
         keys = [f"data_{kind}", f"fit_{kind}"]
-        table = _pooled_auc(fits, keys)
         if model:
-            # The regression takes cells as independent, though models share their datasets.
-            auc, reach = pl.col("estimate"), pl.col("reach").fill_null(0)
-            reaches = table.select(*keys, reach=auc - pl.col("lower"))
-            table = model.effects(keys).join(reaches, on=keys, how="left", maintain_order="left")
-            table = table.with_columns(
-                lower=pl.min_horizontal("lower", auc - reach),
-                upper=pl.max_horizontal("upper", auc + reach).clip(0, 1),
-            ).drop("reach")
+            table = model.effects(keys)
             method = (
-                "From a beta regression of each cell's AUC on the design, with 95% intervals "
-                "that are widened to ± 1.96 Monte Carlo SEs where those are larger. All other "
-                "factors are averaged over on the logit scale, none held at a reference level."
+                "From a beta regression of each cell's AUC on the design. All other factors are "
+                "averaged over on the logit scale, none held at a reference level. The 95% "
+                "intervals are the wider of the posterior's and a jackknife's over replicates."
             )
         else:
+            table = _pooled_auc(fits, keys)
             method = (
                 "Pooled AUC, ± 1.96 Monte Carlo SEs: the paper's regression does not suit this "
                 "design."
@@ -86,6 +72,7 @@ def _pooled_auc(fits: Fits, keys: list[str]) -> pl.DataFrame:
         "fits_used",
         "fits_lost",
         estimate=auc,
+        mcse="auc_mcse",
         lower=auc - reach,
         upper=(auc + reach).clip(0, 1),
     )

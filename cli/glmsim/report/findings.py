@@ -8,7 +8,7 @@ from glmsim.report.selection import add_selection
 from glmsim.report.wording import listing, model_label, model_labels, named_models, place
 from glmsim.summary import verdicts as judge
 from glmsim.summary.fits import Fits
-from glmsim.summary.measures import summarize
+from glmsim.summary.measures import RATES, summarize
 from glmsim.summary.selection import criteria
 from glmsim.tables.text import cells, with_errors
 
@@ -129,7 +129,7 @@ def _on_equal_terms(fits: Fits, models: pl.DataFrame) -> tuple[pl.DataFrame, str
     if len(shared) in (0, (~fits.selected["_is_null"]).sum()):
         return models, "the conditions"
     common = fits.among(pl.col("_cell").is_in(shared["_cell"].to_list()))
-    power = summarize(common, fits.model_factors, ("rates",)).select(
+    power = summarize(common, fits.model_factors, RATES).select(
         *fits.model_factors, "tpr95", "tpr95_mcse"
     )
     joined = models.drop("tpr95", "tpr95_mcse").join(

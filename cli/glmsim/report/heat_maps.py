@@ -8,9 +8,9 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize, TwoSlopeNorm
 
 from glmsim.report import style
 from glmsim.report.page import Exhibit
-from glmsim.report.panels import RATES, TITLES, facet_title, model_facets, pooled_over
+from glmsim.report.panels import TITLES, facet_title, model_facets, pooled_over
 from glmsim.summary.fits import Fits
-from glmsim.summary.measures import summarize
+from glmsim.summary.measures import RATES, summarize
 from glmsim.summary.verdicts import NOMINAL
 
 

@@ -7,7 +7,6 @@ import polars as pl
 from glmsim.report import style
 from glmsim.summary.fits import Fits
 
-RATES = ("rates",)
 TITLES = {"fpr95": "False positive rate", "tpr95": "Power", "lost": "Share of fits lost"}
 _MAX_FACETS = 6
 

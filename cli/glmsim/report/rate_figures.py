@@ -5,9 +5,9 @@ import polars as pl
 
 from glmsim.report import style
 from glmsim.report.page import Exhibit
-from glmsim.report.panels import RATES, TITLES, levels, pooled_over
+from glmsim.report.panels import TITLES, levels, pooled_over
 from glmsim.summary.fits import Fits
-from glmsim.summary.measures import INTERVALS, summarize
+from glmsim.summary.measures import INTERVALS, RATES, summarize
 from glmsim.summary.verdicts import NOMINAL, TARGET_POWER, rate_bounds
 
 _MAX_PANELS = 6

@@ -1,6 +1,6 @@
 """The paper's beta regression of each cell's AUC on the design, fitted with our own engine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -12,69 +12,115 @@ from glmsim.engines.draws import Settings
 from glmsim.engines.survey import survey
 from glmsim.model.families import FAMILIES
 from glmsim.model.links import LINKS
-from glmsim.model.numerics import Array
+from glmsim.model.mode import find_mode
+from glmsim.model.numerics import Array, quiet
 from glmsim.model.posterior import Basis, Posterior
+from glmsim.summary.fits import Fits
 from glmsim.summary.grouping import codes
+from glmsim.summary.measures import RATES, summarize
 
 LINEAR = "normal_identity"
 _INTERACTIONS = (["fit_link", "data_link"], ["fit_family", "data_family"])
 _MAX_CELLS, _MAX_COLUMNS = 20_000, 200
+_JACKKNIFE_GROUPS = 20
 
 
 @dataclass(frozen=True)
 class AucModel:
-    cells: pl.DataFrame
-    x: Array  # a row for each cell whose AUC the model determines
+    cells: pl.DataFrame  # those whose AUC the model determines
+    x: Array  # a row for each of them
     draws: Array  # of the coefficients
+    # Each cell's fitted logit, in a row for each group of replicates left out; NaN if unknown.
+    refits: Array
 
+    @quiet
     def effects(self, by: list[str], **held: str) -> pl.DataFrame:
-        """AUC at each level of `by`, averaged on the logit scale over all that is not `held`."""
+        """AUC at each level of `by`, averaged on the logit scale over all that is not `held`.
+
+        The regression takes cells as independent and equally precise. They are neither: models
+        share their datasets, and some cells keep few fits. So `mcse` is from the jackknife, and
+        the posterior's interval is widened to the jackknife's.
+        """
         cells = self.cells.with_row_index("_row")
         cells = cells.filter(**held) if held else cells
         group, levels = codes(cells, by)
-        rows = self.x[cells["_row"].to_numpy()]
-        averages = np.array([rows[group == code].mean(axis=0) for code in range(len(levels))])
-        auc = special.expit(averages @ self.draws.T)
-        lower, estimate, upper = np.quantile(auc, [0.025, 0.5, 0.975], axis=1)
-        return levels.with_columns(estimate=estimate, lower=lower, upper=upper)
+        members = [cells["_row"].to_numpy()[group == code] for code in range(len(levels))]
+        logits = np.array([self.x[rows].mean(axis=0) for rows in members]) @ self.draws.T
+        lower, middle, upper = np.quantile(logits, [0.025, 0.5, 0.975], axis=1)
+
+        refitted = np.array([self.refits[:, rows].mean(axis=1) for rows in members])
+        freedom = len(self.refits) - 1
+        error = refitted.std(axis=1) * freedom**0.5
+        reach = special.stdtrit(freedom, 0.975) * error
+        # An effect that rests on one group of replicates could be anything.
+        reach[np.isnan(reach)] = np.inf
+        estimate = special.expit(middle)
+        return levels.with_columns(
+            estimate=estimate,
+            mcse=pl.Series(error * estimate * (1 - estimate), nan_to_null=True),
+            lower=special.expit(np.minimum(lower, middle - reach)),
+            upper=special.expit(np.maximum(upper, middle + reach)),
+        )
 
 
-def fit_auc_model(cells: pl.DataFrame, factors: list[str], replicates: int) -> AucModel | None:
-    """`cells` has the factors and `auc`. None if the design is too small or too large for it."""
-    cells = _with_linear_under_each_link(cells)
-    if len(cells) > _MAX_CELLS:
-        return None
+def fit_auc_model(fits: Fits, factors: list[str]) -> AucModel | None:
+    """The `factors` tell cells apart. None if the design is too small or too large for it."""
+    cells = _cell_aucs(fits, factors)
     paired = {name for pair in _INTERACTIONS for name in pair}
     terms = [*_INTERACTIONS, *([name] for name in factors if name not in paired)]
-    indicators = [codes(cells, term)[0] for term in terms]
-    if sum(code.max() + 1 for code in indicators) > _MAX_COLUMNS:
+    columns = [codes(cells, term)[0] for term in terms]
+    if not 0 < len(cells) <= _MAX_CELLS or sum(code.max() + 1 for code in columns) > _MAX_COLUMNS:
         return None
-    full = np.hstack([np.eye(code.max() + 1)[code] for code in indicators])
-    is_known = cells["auc"].is_not_null().to_numpy()
-    if not is_known.any():
-        return None
-    # Indicators overlap; their row space gives a design of full rank with the same fitted values.
-    space = linalg.orth(full[is_known].T @ full[is_known])
-    if is_known.sum() < space.shape[1] + 10:
-        return None
-    x = full @ space
-    is_estimable = np.abs(x @ space.T - full).max(axis=1) < 1e-6
+    indicators = np.hstack([np.eye(code.max() + 1)[code] for code in columns])
+    replicates = fits.study.design.replicates
 
-    # A perfect AUC is outside the beta's range; it counts as half a replicate short of perfect.
-    edge = 0.25 / replicates
-    auc = cells["auc"].to_numpy()[is_known]
-    auc = np.where(auc >= 1, 1 - edge, np.where(auc <= 0, edge, auc))
-    posterior = Posterior(FAMILIES["beta"], LINKS["logit"], Basis(x[is_known]), auc)
+    posterior, x = _regression(indicators, cells["auc"], replicates)
+    if posterior is None:
+        return None
     watched = range(posterior.dimension)
     draws = fast.sample(posterior, survey(posterior), Settings(), watched, stream("auc"))
     if draws is None:
         return None
     coefficients = posterior.coefficients(draws.theta.reshape(-1, posterior.dimension))
-    return AucModel(cells.filter(is_estimable), x[is_estimable], coefficients)
+
+    def refit(group: int) -> Array:
+        rest = fits.rows.filter(pl.col("replicate") % _JACKKNIFE_GROUPS != group)
+        found = _cell_aucs(replace(fits, rows=rest), factors)
+        auc = cells.select(factors).join(found, on=factors, how="left", maintain_order="left")
+        partial, rows = _regression(indicators, auc["auc"], replicates)
+        if partial is None or (mode := find_mode(partial, tolerance=1e-6)) is None:
+            return np.full(len(cells), np.nan)
+        return rows @ partial.coefficients(mode.theta[None])[0]
+
+    refits = np.array([refit(group) for group in range(_JACKKNIFE_GROUPS)])
+    is_estimable = ~np.isnan(x).any(axis=1)
+    return AucModel(
+        cells.filter(is_estimable), x[is_estimable], coefficients, refits[:, is_estimable]
+    )
 
 
-def _with_linear_under_each_link(cells: pl.DataFrame) -> pl.DataFrame:
+def _regression(
+    indicators: Array, aucs: pl.Series, replicates: int
+) -> tuple[Posterior | None, Array]:
+    """The posterior, and each cell's row of predictors: NaN where known cells do not fix it."""
+    is_known = aucs.is_not_null().to_numpy()
+    # Indicators overlap; their row space gives a design of full rank with the same fitted values.
+    space = linalg.orth(indicators[is_known].T @ indicators[is_known])
+    x = indicators @ space
+    x[np.abs(x @ space.T - indicators).max(axis=1) > 1e-6] = np.nan
+    if is_known.sum() < space.shape[1] + 10:
+        return None, x
+    # A perfect AUC is outside the beta's range; it counts as half a replicate short of perfect.
+    edge = 0.25 / replicates
+    auc = aucs.to_numpy()[is_known]
+    auc = np.where(auc >= 1, 1 - edge, np.where(auc <= 0, edge, auc))
+    return Posterior(FAMILIES["beta"], LINKS["logit"], Basis(x[is_known]), auc), x
+
+
+def _cell_aucs(fits: Fits, factors: list[str]) -> pl.DataFrame:
     """As in the paper, linear regression is a family of its own that appears under every link."""
+    table = summarize(fits, factors, RATES)
+    cells = table.filter(pl.col("tpr_used") + pl.col("tpr_lost") > 0).select(*factors, "auc")
     is_linear = pl.col("fit_link") == "identity"
     others = cells.filter(~is_linear)
     linear = cells.filter(is_linear).with_columns(fit_family=pl.lit(LINEAR))

@@ -14,6 +14,7 @@ INTERVALS = {95: ("q025", "q975"), 90: ("q05", "q95"), 80: ("q10", "q90"), 50: (
 # Criteria grow with n, and scores with the size of y.
 METRIC_SCALE = ("n", "shape", "location")
 PARTS = ("rates", "estimation", "paired", "metrics")
+RATES = PARTS[:1]
 
 
 def default_grouping(fits: Fits) -> list[str]:

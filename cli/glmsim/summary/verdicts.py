@@ -8,7 +8,7 @@ from scipy import special
 
 from glmsim.model.numerics import Array, quiet
 from glmsim.summary.fits import Fits
-from glmsim.summary.measures import summarize
+from glmsim.summary.measures import RATES, summarize
 
 NOMINAL = 0.05
 # The upper end of Bradley's (1978) liberal criterion: half as much again as the nominal rate.
@@ -33,7 +33,7 @@ def rate_bounds(table: pl.DataFrame, rate: str, level: float = 0.95) -> tuple[Ar
 
 def failures(fits: Fits) -> pl.DataFrame:
     """The conditions in which a model's rate is too high, allowing for the number of looks."""
-    cells = summarize(fits, [*fits.model_factors, *fits.data_factors], ("rates",))
+    cells = summarize(fits, [*fits.model_factors, *fits.data_factors], RATES)
     cells = cells.filter(pl.col("fpr_used") > 0)
     lower, _ = rate_bounds(cells, "fpr", 1 - 0.1 / max(len(cells), 2))
     is_high = (lower > NOMINAL) & (cells["fpr95"].to_numpy() > TOLERATED)
@@ -43,7 +43,7 @@ def failures(fits: Fits) -> pl.DataFrame:
 def verdicts(fits: Fits, failing: pl.DataFrame) -> pl.DataFrame:
     """One row a model, with `verdict`, and `replicates_needed` where there is none yet."""
     keys = fits.model_factors
-    models = summarize(fits, keys, ("rates",))
+    models = summarize(fits, keys, RATES)
     lower, upper = rate_bounds(models, "fpr")
     places = failing.group_by(keys).len("places")
     models = models.join(places, on=keys, how="left", maintain_order="left").with_columns(
@@ -83,7 +83,7 @@ def sample_sizes(fits: Fits) -> pl.DataFrame:
         *(name for name in fits.data_factors if name != "n"),
         "effect_label",
     ]
-    table = summarize(fits, [*keys, "n"], ("rates",)).filter(pl.col("tpr_used") > 1).sort("n")
+    table = summarize(fits, [*keys, "n"], RATES).filter(pl.col("tpr_used") > 1).sort("n")
     lower, upper = rate_bounds(table, "tpr")
     rows = []
     for levels, part in table.with_columns(lower=lower, upper=upper).group_by(
