@@ -31,7 +31,7 @@ class Queue:
         sent = ledger.submissions(study)
         return cls(sent, slurm.queue([s.name for s in sent]) if slurm.is_available() else [])
 
-    def live(self, collecting: bool = False) -> list[QueuedTask]:
+    def listed(self, collecting: bool = False) -> list[QueuedTask]:
         names = {s.name for s in self.submissions if bool(s.shards) != collecting}
         return [task for task in self.tasks if task.is_listed and task.name in names]
 
@@ -59,9 +59,9 @@ class Queue:
     def covered(self, study: Study) -> Array | np.bool_:
         """The fits that a running or waiting task will do."""
         covered: Array | np.bool_ = np.False_
-        live = self.live()
+        listed = self.listed()
         for submission in self.submissions:
-            if shards := [submission.shards[t.index] for t in live if t.name == submission.name]:
+            if shards := [submission.shards[t.index] for t in listed if t.name == submission.name]:
                 covered = covered | np.isin(submission.shard_by_fit(study), shards)
         return covered
 
@@ -121,12 +121,14 @@ def status(study: Study) -> Status:
     seconds = pace * float((missing.sum(axis=1) * costs).sum())
     found.core_hours_left = seconds / 3600
 
-    running = [task for task in queue.live() if task.state == "RUNNING"]
+    running = [task for task in queue.listed() if task.state == "RUNNING"]
     waiting = (
-        t.reason if t.state == "PENDING" else t.state for t in queue.live() if t.state != "RUNNING"
+        t.reason if t.state == "PENDING" else t.state
+        for t in queue.listed()
+        if t.state != "RUNNING"
     )
     found.running_tasks, found.pending_tasks = len(running), dict(Counter(waiting))
-    found.collector_queued = bool(queue.live(collecting=True))
+    found.collector_queued = bool(queue.listed(collecting=True))
     if running:
         found.seconds_left = seconds / sum(task.cpus for task in running)
     unattended = missing & ~queue.covered(study)

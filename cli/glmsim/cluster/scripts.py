@@ -15,13 +15,15 @@ from glmsim.cluster import slurm
 from glmsim.cluster.ledger import Submission
 from glmsim.cluster.profile import Profile
 from glmsim.errors import GlmsimError
+from glmsim.threads import ONE_THREAD
 
 # The script outlives a killed task, so it is the one to remove the scratch files.
 _SCRATCH = [
     'scratch=$(mktemp -d "${TMPDIR:-/tmp}/glmsim-job-XXXXXX")',
     "trap 'rm -rf \"$scratch\"' EXIT",
     "trap : TERM",
-    'export TMPDIR="$scratch" OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1',
+    'export TMPDIR="$scratch"',
+    "export " + " ".join(f"{name}={value}" for name, value in ONE_THREAD.items()),
 ]
 _COLLECT_MINUTES, _COLLECT_MEGABYTES = 30, 2000
 

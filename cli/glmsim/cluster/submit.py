@@ -131,7 +131,7 @@ def submit(folder: Path, profile: Profile) -> Iterator[str]:
     if preview.arrays:
         preview.study.require_same_code()
         preview.request(preview.arrays[0], []).test()
-    elif not (preview.queue.live() or preview.useless):
+    elif not (preview.queue.listed() or preview.useless):
         return
     compiled = program.ensure()
     note_software(folder, compiled.cmdstan_version)
@@ -145,8 +145,8 @@ def submit(folder: Path, profile: Profile) -> Iterator[str]:
                 "requeue; plan more of them, or leave out --shards."
             )
         slurm.cancel([task.task_id for task in batch.useless])
-        after = job_ids(batch.queue.live())
-        collectors = job_ids(batch.queue.live(collecting=True))
+        after = job_ids(batch.queue.listed())
+        collectors = job_ids(batch.queue.listed(collecting=True))
         if batch.arrays:
             slurm.cancel(collectors)  # they would not wait for the new arrays
         for number, shards in enumerate(batch.arrays):

@@ -10,6 +10,7 @@ import click
 from glmsim import __version__
 from glmsim.commands import analysis, cluster, start, study
 from glmsim.errors import GlmsimError
+from glmsim.threads import ONE_THREAD
 
 
 class _Commands(click.Group):
@@ -37,9 +38,7 @@ def main() -> None:
       glmsim run demo.yaml -o studies/demo
       glmsim report studies/demo
     """
-    # Our matrices are small: more threads only spin, and change the last digits of a result.
-    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-        os.environ[name] = "1"
+    os.environ.update(ONE_THREAD)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may be plain ASCII
         sys.stdout.reconfigure(errors="replace")
 

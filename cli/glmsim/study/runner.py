@@ -22,11 +22,11 @@ from glmsim.study.record import Study
 from glmsim.study.stop import Stop
 from glmsim.study.store import ShardWriter
 from glmsim.study.worker import Job, work
+from glmsim.threads import ONE_THREAD
 
 SAVE_SECONDS = 20.0
 _WORKER_ENVIRONMENT = {
-    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
-    "VECLIB_MAXIMUM_THREADS": "1",
+    **ONE_THREAD,
     # Otherwise glibc hands each temporary array back to the kernel, and faults it in again.
     **dict.fromkeys(("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"), "30000000"),
 }
