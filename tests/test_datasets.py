@@ -181,3 +181,20 @@ def test_a_study_from_a_table_keeps_its_rows_and_its_coverage(tmp_path):
     assert sorted(set(rows["effect"])) == [0, pytest.approx(0.3, abs=0.15)]
     glmsim("replay", tmp_path / "study", rows["fit_id"][0], "-o", tmp_path / "fit")
     assert set(pl.read_csv(tmp_path / "fit/data.csv")["age (y)"]) <= set(age)
+
+
+def test_a_study_from_percentages_is_the_study_of_their_shares(tmp_path):
+    rng = np.random.default_rng(6)
+    x = rng.normal(size=200)
+    mean = special.expit(0.5 * x - 1)
+    share = rng.beta(12 * mean, 12 * (1 - mean))
+    truths = []
+    for name, y, bounds in (("share", share, ()), ("percent", 100 * share, ("--bounds", 0, 100))):
+        data, config = tmp_path / f"{name}.csv", tmp_path / f"{name}.yaml"
+        pl.DataFrame({"y": y, "x": x}).write_csv(data)
+        model = ("--formula", "y ~ x", "--treatment", "x", "--model", "beta:logit")
+        glmsim("init", "--from", data, *model, *bounds, "-o", config)
+        truths.append(expand(config).design.conditions[-1].values)
+    assert truths[1] == pytest.approx(truths[0], rel=0.02)
+    assert truths[1]["effect"] == pytest.approx(0.5, abs=0.15)
+    assert "(response - 0) / 100" in config.read_text()

@@ -26,7 +26,7 @@ _Z_FOR_POWER = 2.8  # 1.96 + 0.84: 80% power with a 95% interval
 _TEMPLATE = """\
 # A study of data like yours. Predictors are resampled from the real rows, and responses are drawn
 # from each truth in turn. The truths are the models that predicted your data best.
-name: {name}
+{rescaled}name: {name}
 seed: 1
 replicates: 200
 
@@ -55,11 +55,11 @@ def _text(value: str) -> str:
 
 
 def config_from_data(
-    data: Path, formula: str, treatment: str, model_names: list[str], folder: Path
+    data: Path, formula: str, treatment: str, model_names: list[str], scale: Scale, folder: Path
 ) -> tuple[str, list[str]]:
     """The config's text, for a file in `folder`, and notes for the user."""
     formula = parse_formula(formula).text  # terms must be named as `plan` will name them
-    problem = pose(data, formula, model_names, [], Scale())
+    problem = pose(data, formula, model_names, [], scale)
     rows = {name: values.tolist() for name, values in problem.data.table.items()}
     check_treatment(Resampled(problem.predictors.formula, treatment, rows))
     fits = [compare.fit(problem, model, Settings("fast"), seed=0) for model in problem.models]
@@ -85,6 +85,7 @@ def config_from_data(
         if (family, link) not in pairs and link != "identity" and link in FAMILIES[family].links()
     ]
     return _TEMPLATE.format(
+        rescaled=_rescaled(scale),
         name=_text(data.stem),
         file=_text(os.path.relpath(data.resolve(), folder.resolve())),
         formula=_text(formula),
@@ -98,6 +99,15 @@ def config_from_data(
         * bool(unwanted)
         + "".join(unwanted),
     ), notes
+
+
+def _rescaled(scale: Scale) -> str:
+    if scale.support is None:
+        return ""
+    return (
+        f"# Truths, effects and results are for (response - {scale.offset:.12g}) / "
+        f"{scale.width:.12g}.\n"
+    )
 
 
 def _truth(problem: Problem, fitted: Fitted, best: Fitted) -> str:

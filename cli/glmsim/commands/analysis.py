@@ -130,10 +130,8 @@ def report(folder: Path, where: tuple[str, ...], rule: str) -> None:
     multiple=True,
     help="weak (the default), flat, or such as 'x=normal(0, 1)'; repeatable.",
 )
-@click.option(
-    "--bounds", nargs=2, type=float, metavar="A B", help="The response lies between A and B."
-)
-@click.option("--lower", type=float, metavar="A", help="The response lies above A.")
+@options.bounds
+@options.lower
 @click.option(
     "--kfold", type=click.IntRange(2, 100), metavar="K", help="Also cross-validate, by refitting."
 )

@@ -21,3 +21,7 @@ models = click.option(
     multiple=True,
     help="A model to fit; repeat it for more. Default: those that suit the response's range.",
 )
+bounds = click.option(
+    "--bounds", nargs=2, type=float, metavar="A B", help="The response lies between A and B."
+)
+lower = click.option("--lower", type=float, metavar="A", help="The response lies above A.")

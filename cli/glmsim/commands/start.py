@@ -37,6 +37,8 @@ def setup() -> None:
 @click.option("--formula", help="With --from: the model, such as 'y ~ x + C(group)'.")
 @click.option("--treatment", metavar="COLUMN", help="With --from: whose effect is studied.")
 @options.models
+@options.bounds
+@options.lower
 def init(
     template: str | None,
     output: Path | None,
@@ -44,6 +46,8 @@ def init(
     formula: str | None,
     treatment: str | None,
     models: tuple[str, ...],
+    bounds: tuple[float, float] | None,
+    lower: float | None,
 ) -> None:
     """Write an annotated config, or a site profile, to start from.
 
@@ -58,8 +62,8 @@ def init(
       glmsim init paper_unit
       glmsim init --from trial.csv --formula "cost ~ arm + age" --treatment arm
     """
-    if data is None and (formula or treatment or models):
-        raise InputError("--formula, --treatment and --model go with --from DATA")
+    if data is None and (formula or treatment or models or bounds or lower is not None):
+        raise InputError("--formula, --treatment, --model, --bounds and --lower go with --from")
     if data and (template or not formula or not treatment):
         raise InputError("--from needs --formula and --treatment, and no template")
     name = data.stem if data else (template or "demo").removesuffix(".yaml").replace("-", "_")
@@ -69,9 +73,11 @@ def init(
 
     if data and formula and treatment:
         from glmsim.check.as_study import config_from_data
+        from glmsim.check.problem import Scale
         from glmsim.commands import display
 
-        text, notes = config_from_data(data, formula, treatment, list(models), output.parent)
+        scale = Scale.of(bounds, lower)
+        text, notes = config_from_data(data, formula, treatment, list(models), scale, output.parent)
         display.notes(notes)
     else:
         shipped = {path.stem: path for path in sorted(files.RESOURCES.glob("*/*.yaml"))}
