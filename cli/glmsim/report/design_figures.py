@@ -29,6 +29,8 @@ def shapes(fits: Fits) -> list[Exhibit]:
         key = (c.family, own_link, c.values["location"], c.values["phi"])
         by_shape.setdefault(c.shape, {}).setdefault(key, c)
     by_shape = dict(list(by_shape.items())[:_MAX_PANELS])
+    shown = [c for conditions in by_shape.values() for c in conditions.values()]
+    links = [c.link for c in shown]
 
     figure, axes = style.panels(len(by_shape), (3.1, 2.3))
     curves = []
@@ -47,14 +49,14 @@ def shapes(fits: Fits) -> list[Exhibit]:
             density = np.where(
                 member.support(member.link).contains(y), np.exp(member.log_density(y)), 0
             )
-            ax.plot(y, density, linestyle=style.DASHES[c.link], color=style.look(c.family)["color"])
+            colour = style.look(c.family)["color"]
+            ax.plot(y, density, linestyle=style.dashes(c.link, links), color=colour)
             tops.append(density[8:-8].max())
             known = {"shape": shape, "family": c.family, "link": c.link, "phi": float(member.phi)}
             curves.append(pl.DataFrame(known | {"y": y, "density": density}))
         ax.set(title=style.name(shape), xlabel="y", ylim=(0, 1.1 * max(tops) or None))
     axes[0].set_ylabel("density")
-    shown = [c for conditions in by_shape.values() for c in conditions.values()]
-    style.family_legend(figure, (c.family for c in shown), (c.link for c in shown), markers=False)
+    style.family_legend(figure, (c.family for c in shown), links, markers=False)
     caption = (
         "The density of the response where the linear predictor is at the location. Where a "
         "family has several curves, they are its links or its values of phi; a drawn value is "

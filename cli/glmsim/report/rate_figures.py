@@ -74,7 +74,7 @@ def _along(fits: Fits, factor: str, index: int) -> list[Exhibit]:
             )
             look = style.look(style.analyst_family(family, link))
             ax.vlines(x, *rate_bounds(part, rate[:3]), color=look["color"], linewidth=0.6)
-            ax.plot(x, part[rate], linestyle=style.DASHES[link], alpha=0.9, **look)
+            ax.plot(x, part[rate], linestyle=style.dashes(link, links), alpha=0.9, **look)
         if not is_numeric:
             ax.set_xticks(positions, [style.wrap(str(place), 13) for place in places])
         ax.set(xlabel=factor, ylabel=TITLES[rate].lower())

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -29,8 +29,7 @@ _COLOURS = (
 )
 _PROPER = {word: word.title() for word in ("weibull", "gompertz", "kumaraswamy", "gaussian")}
 _PROPER["frechet"] = "Fréchet"
-DASHES: dict[str, Any] = {"logit": "-", "cauchit": "--", "cloglog": ":", "identity": "-"}
-DASHES |= {"log": "-", "softplus": "-."}
+_DASHES = {"cauchit": "--", "cloglog": ":", "softplus": "-."}
 _MARKERS = "os^Dv<>PXph"
 
 
@@ -39,6 +38,15 @@ def look(family: str) -> dict[str, Any]:
         return {"color": "#222222", "marker": "*"}
     index = list(FAMILIES).index(family) % len(_COLOURS)
     return {"color": _COLOURS[index], "marker": _MARKERS[index]}
+
+
+def dashes(link: str, shown: Collection[str]) -> Any:
+    """Each range's usual link is solid, unless a figure shows both."""
+    return (
+        (0, (7, 1.5, 1, 1.5, 1, 1.5))
+        if link == "log" and "logit" in shown
+        else _DASHES.get(link, "-")
+    )
 
 
 def analyst_family(family: str, link: str) -> str:
@@ -82,6 +90,8 @@ def family_legend(
     handles = [Line2D([], [], label=name(f), **look(f) | bare) for f in dict.fromkeys(families)]
     named = [link for link in dict.fromkeys(links) if link != "identity"]
     if len(named) > 1:
-        handles += [Line2D([], [], color="#777777", linestyle=DASHES[n], label=n) for n in named]
+        handles += [
+            Line2D([], [], color="#777777", linestyle=dashes(n, named), label=n) for n in named
+        ]
     across = max(2, int(figure.get_figwidth() / 1.6))
     figure.legend(handles=handles, loc="outside upper center", ncols=min(len(handles), across))

@@ -93,7 +93,7 @@ def fit_auc_model(fits: Fits, factors: list[str]) -> AucModel | None:
         return rows @ partial.coefficients(mode.theta[None])[0]
 
     refits = np.array([refit(group) for group in range(_JACKKNIFE_GROUPS)])
-    is_estimable = ~np.isnan(x).any(axis=1)
+    is_estimable = np.isfinite(x[:, 0])
     return AucModel(
         cells.filter(is_estimable), x[is_estimable], coefficients, refits[:, is_estimable]
     )
