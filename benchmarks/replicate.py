@@ -7,16 +7,22 @@ import sys
 from pathlib import Path
 
 import polars as pl
+from scipy import special
 
 import glmsim
 from common import DESIGNS, ROOT, show
+from glmsim.study.record import Study
 from glmsim.summary.auc_model import fit_auc_model
+from glmsim.summary.fits import Fits
 from glmsim.tables.write import write_csv
 
 PUBLISHED = ROOT / "benchmarks/published"
 OURS = ROOT / "docs/replication"
 # Survivors of runaway posteriors decide these rows, in the paper and here.
 NO_TARGET = (pl.col("fit_family") == "frechet") & (pl.col("fit_link") == "softplus")
+GAP = pl.col("ours") - pl.col("published")
+# The published values come from as many datasets as ours, so are taken to be as noisy.
+GAP_SE = 2**0.5 * pl.col("mcse")
 
 
 def rates(study):
@@ -50,19 +56,35 @@ def rmse(study):
 
 def auc_effects(study, published):
     factors = ["data_family", "data_link", "shape", "fit_family", "fit_link", "formula"]
-    model = fit_auc_model(study.summarize(factors), factors, replicates=200)
+    model = fit_auc_model(Fits.load(Study.open(study.folder)), factors)
     values = []
     for row in published.iter_rows(named=True):
         kind = row["effect"].removeprefix("fit_")
         levels = dict(pair.split("=") for pair in row["conditional_on"].split(";"))
         levels |= {f"fit_{kind}": row["fit_level"]}
         levels |= {f"data_{kind}": row["data_level"]} if row["data_level"] else {}
-        values.append(model.effects([], **levels)["estimate"].item())
+        values.append(model.effects([], **levels).select("mcse", ours="estimate"))
     return (
         published.drop("source", "lower", "upper")
         .rename({"estimate": "published"})
-        .with_columns(ours=pl.Series(values))
+        .hstack(pl.concat(values).select("ours", "mcse"))
     )
+
+
+def judge(name, table, tolerance):
+    """How many gaps pass the tolerance, beside how many would from Monte Carlo error alone."""
+    is_close = (GAP.abs() <= tolerance).fill_null(False)
+    figures = table.select(
+        values=pl.len(),
+        within=is_close.sum(),
+        share=is_close.mean(),
+        misses_by_chance=(-tolerance / GAP_SE).map_batches(special.ndtr).sum() * 2,
+        median_gap=GAP.abs().median(),
+        z_mean=pl.col("z").mean(),
+        z_sd=pl.col("z").std(),
+    )
+    show(name, figures)
+    show(f"{name}: misses, and gaps over 3 SEs", table.filter(~is_close | (pl.col("z").abs() > 3)))
 
 
 def main(folders):
@@ -83,34 +105,20 @@ def main(folders):
         .drop("q025", "q975")
     )
     effects = pl.read_csv(PUBLISHED / "auc_effects.csv")
-    gap = pl.col("ours") - pl.col("published")
+    published = pl.col("published")
     comparisons = {
-        "rates": (roc.join(both(rates), on=[*keys, "rate"], how="left"), gap, 0.03),
-        "rmse": (
-            medians.join(both(rmse), on=medians.columns[:-1], how="left"),
-            gap / pl.col("published"),
-            0.1,
-        ),
+        "rates": (roc.join(both(rates), on=[*keys, "rate"], how="left"), 0.03),
+        "rmse": (medians.join(both(rmse), on=medians.columns[:-1], how="left"), 0.1 * published),
         "auc_effects": (
             pl.concat(auc_effects(s, effects.filter(domain=d)) for d, s in studies.items()),
-            gap,
             0.02,
         ),
     }
     OURS.mkdir(exist_ok=True)
-    for name, (table, difference, tolerance) in comparisons.items():
-        table = table.with_columns(difference=difference).sort(table.columns[:6])
+    for name, (table, tolerance) in comparisons.items():
+        table = table.with_columns(difference=GAP, z=GAP / GAP_SE).sort(table.columns[:6])
         write_csv(table.with_columns(pl.selectors.float().round(5)), OURS / f"{name}.csv")
-        table = table.filter(~NO_TARGET) if "fit_link" in table.columns else table
-        is_close = (pl.col("difference").abs() <= tolerance).fill_null(False)
-        figures = table.select(
-            values=pl.len(),
-            within=is_close.sum(),
-            share=is_close.mean(),
-            median_gap=pl.col("difference").abs().median(),
-        )
-        show(f"{name}: within {tolerance}", figures)
-        show(f"{name}: the rest", table.filter(~is_close))
+        judge(name, table.filter(~NO_TARGET) if "fit_link" in table.columns else table, tolerance)
     for name, study in studies.items():
         rows = pl.concat([study.results, study.excluded], how="diagonal")
         totals = rows.select(

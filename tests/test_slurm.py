@@ -4,17 +4,15 @@ import json
 import os
 import re
 import shutil
-import subprocess
-import tempfile
 from pathlib import Path
 
 import polars as pl
 import psutil
 import pytest
 from polars.testing import assert_frame_equal
-from ruamel.yaml import YAML
 
-from helpers import ROOT, all_rows, glmsim, start, system_program, wait_for, write_config
+from helpers import all_rows, glmsim, start, wait_for, write_config
+from slurm_helpers import plan, private_cluster, profile, queued, slurm, status
 
 pytestmark = pytest.mark.xdist_group("slurm")
 
@@ -37,26 +35,8 @@ PartitionName=scavenge Nodes=ALL PriorityTier=0 GraceTime=30
 
 @pytest.fixture(scope="module", autouse=True)
 def cluster(executable):
-    system_program("slurmctld")
-    script = ROOT / "slurm/local-slurm"
-    with (
-        tempfile.TemporaryDirectory(prefix="slurm", dir="/tmp") as folder,
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        patch.setenv("LOCAL_SLURM_MAX_ARRAY_SIZE", "1000")
-        patch.setenv("LOCAL_SLURM_EXTRA", EXTRA)
-        subprocess.run([script, "start", folder], check=True, stdout=subprocess.DEVNULL)
-        patch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
+    with private_cluster(MAX_ARRAY_SIZE="1000", EXTRA=EXTRA):
         yield
-        subprocess.run([script, "stop", folder], check=True)
-
-
-def slurm(*command):
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
-
-
-def queued(*options):
-    return slurm("squeue", "--noheader", "--array", "--format=%i", *options)
 
 
 @pytest.fixture(autouse=True)
@@ -67,20 +47,6 @@ def scratch(tmp_path, monkeypatch):
     yield folder
     slurm("scancel", "--me")
     wait_for(lambda: not queued())
-
-
-def plan(folder, shards, name="study", **changes):
-    glmsim("plan", write_config(folder, **changes), "-o", folder / name, "--shards", shards)
-    return folder / name
-
-
-def profile(folder, **keys):
-    YAML(typ="safe").dump(keys, folder / "site.yaml")
-    return "--profile", folder / "site.yaml"
-
-
-def status(study):
-    return json.loads(glmsim("status", study, "--json").stdout)
 
 
 def local_rows(folder, **changes):

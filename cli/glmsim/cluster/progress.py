@@ -151,8 +151,12 @@ def _lost_shards(study: Study, queue: Queue, unattended: Array) -> list[LostShar
     for submission, shard, count in lost:
         log = submission.log(shard)
         state = recent.get((submission.name, submission.shards.index(shard)))
-        cause = [state or accounted.get(submission.task_id(shard)), _last_words(log)]
-        text = ": ".join(filter(None, cause)) or "it left the queue without finishing"
+        state = state or accounted.get(submission.task_id(shard))
+        state = state or accounted.get(str(submission.job_id))
+        text = (
+            ": ".join(filter(None, [state, _last_words(log)]))
+            or "it left the queue without finishing"
+        )
         shards.append(LostShard(shard, count, text, str(log) if log.exists() else None))
     return sorted(shards, key=lambda entry: entry.shard)
 

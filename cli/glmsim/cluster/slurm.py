@@ -80,14 +80,17 @@ def queue(names: list[str]) -> list[QueuedTask]:
 
 
 def final_states(job_ids: list[str]) -> dict[str, str]:
-    """How tasks ended, by id, where the site keeps accounts."""
+    """How tasks ended, by id, where the site keeps accounts.
+
+    The tasks of an array that never started share one line, such as 7_[2-9], here under "7".
+    """
     if not job_ids or not shutil.which("sacct"):
         return {}
     try:
         listing = call("sacct", "-nPX", "-o", "JobID,State", "-j", ",".join(job_ids), timeout=5)
     except GlmsimError:
         return {}
-    return dict(re.findall(r"^(\S+)\|(\w+)", listing, re.MULTILINE))
+    return dict(re.findall(r"^(\d+(?:_\d+)?)\S*\|(\w+)", listing, re.MULTILINE))
 
 
 def cancel(job_ids: list[str]) -> None:
