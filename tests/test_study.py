@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import resource
@@ -10,6 +11,7 @@ import numpy as np
 import polars as pl
 import psutil
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -129,6 +131,22 @@ def test_a_changed_byte_is_caught(copy):
     value = pl.read_parquet(path)["sd"].to_numpy()[:1].tobytes()
     path.write_bytes(path.read_bytes().replace(value, bytes(8), 1))
     assert "corrupt" in glmsim("collect", copy, status=1).stderr
+
+
+@pytest.mark.parametrize(("failures", "exit_status"), [(2, 0), (99, 1)])
+def test_a_stale_file_handle_is_no_damage(copy, five, monkeypatch, failures, exit_status):
+    real, shards, left = pq.ParquetFile, sorted(copy.glob("shards/*")), iter(range(failures))
+
+    def flaky(*arguments, **options):
+        for _ in left:
+            raise OSError(errno.ESTALE, "Stale file handle")
+        return real(*arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(pq, "ParquetFile", flaky)
+        glmsim("collect", copy, status=exit_status)
+    assert sorted(copy.glob("shards/*")) == shards
+    assert_frame_equal(all_rows(copy), all_rows(five))
 
 
 def test_rows_made_with_other_settings_are_not_mixed_in(copy, tmp_path):
