@@ -1,5 +1,6 @@
 import shutil
 
+import numpy as np
 import polars as pl
 import pytest
 from playwright.sync_api import sync_playwright
@@ -7,7 +8,9 @@ from playwright.sync_api import sync_playwright
 import glmsim as api
 from glmsim.model.families import FAMILIES
 from glmsim.report import style
+from glmsim.report.rate_figures import roc
 from helpers import glmsim, simulated, system_program, write_config
+from synthetic import fill, made_up
 
 pytestmark = pytest.mark.xdist_group("report")
 
@@ -87,6 +90,14 @@ def test_each_figure_comes_as_pdf_png_and_csv(study):
     for name in names:
         assert (study / f"report/{name}.pdf").read_bytes().startswith(b"%PDF")
         assert len(pl.read_csv(study / f"report/{name}.csv"))
+
+
+def test_a_curve_of_survivors_says_so_in_the_figure(tmp_path):
+    fits = made_up(tmp_path, replicates=20)
+    lost = fits.column("replicate") < np.where(fits.column("fit_family") == "normal", 15, 1)
+    (exhibit,) = roc(fill(fits, fits.column("effect"), 0.1, lost))
+    (curve,), labels = exhibit.figure.axes[0].get_legend_handles_labels()
+    assert (curve.get_color(), labels) == (style.look("normal")["color"], ["75% of fits lost"])
 
 
 def test_summarize_agrees_with_the_rows(study, tmp_path):

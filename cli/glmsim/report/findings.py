@@ -3,6 +3,7 @@
 import polars as pl
 
 from glmsim.report.page import Exhibit, Section
+from glmsim.report.panels import HEAVY_LOSS, LOST_SHARE
 from glmsim.report.sample_size import add_sample_sizes
 from glmsim.report.selection import add_selection
 from glmsim.report.wording import listing, model_label, model_labels, named_models, place
@@ -11,8 +12,6 @@ from glmsim.summary.fits import Fits
 from glmsim.summary.measures import RATES, summarize
 from glmsim.summary.selection import criteria
 from glmsim.tables.text import cells, with_errors
-
-_HEAVY_LOSS = 0.1
 
 
 def findings(fits: Fits) -> Section:
@@ -50,12 +49,11 @@ def _cautions(fits: Fits, models: pl.DataFrame) -> list[str]:
             "are not strictly comparable. The heat maps show the gaps, and --where narrows the "
             "report."
         )
-    share = (pl.col("fits_lost") / (pl.col("fits_used") + pl.col("fits_lost"))).fill_nan(0)
     cells = summarize(fits, [*fits.model_factors, *fits.data_factors], ())
-    worst = cells.group_by(fits.model_factors, maintain_order=True).agg(share=share.max())
-    if len(heavy := worst.filter(pl.col("share") > _HEAVY_LOSS).sort("share", descending=True)):
+    worst = cells.group_by(fits.model_factors, maintain_order=True).agg(share=LOST_SHARE.max())
+    if len(heavy := worst.filter(pl.col("share") > HEAVY_LOSS).sort("share", descending=True)):
         points.append(
-            f"Under some conditions over {_HEAVY_LOSS:.0%} of the fits were lost (up to "
+            f"Under some conditions over {HEAVY_LOSS:.0%} of the fits were lost (up to "
             f"{heavy['share'][0]:.0%}) for {named_models(heavy, models)}. Those figures describe "
             "the survivors, which may not be typical."
         )

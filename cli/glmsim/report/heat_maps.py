@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-import polars as pl
 from matplotlib.colors import LinearSegmentedColormap, Normalize, TwoSlopeNorm
 
 from glmsim.report import style
 from glmsim.report.page import Exhibit
-from glmsim.report.panels import TITLES, facet_title, model_facets, pooled_over
+from glmsim.report.panels import LOST_SHARE, TITLES, facet_title, model_facets, pooled_over
 from glmsim.summary.fits import Fits
 from glmsim.summary.measures import RATES, summarize
 from glmsim.summary.verdicts import NOMINAL
@@ -17,9 +16,7 @@ from glmsim.summary.verdicts import NOMINAL
 def heat_maps(fits: Fits) -> list[Exhibit]:
     truth, model = ["data_family", "data_link"], ["fit_family", "fit_link"]
     facets = model_facets(fits)
-    table = summarize(fits, facets + truth + model, RATES).with_columns(
-        lost=(pl.col("fits_lost") / (pl.col("fits_used") + pl.col("fits_lost"))).fill_nan(None)
-    )
+    table = summarize(fits, facets + truth + model, RATES).with_columns(lost=LOST_SHARE)
     rows, columns = (
         table.select(keys).unique(maintain_order=True).rows() for keys in (truth, model)
     )

@@ -8,6 +8,9 @@ from glmsim.report import style
 from glmsim.summary.fits import Fits
 
 TITLES = {"fpr95": "False positive rate", "tpr95": "Power", "lost": "Share of fits lost"}
+LOST_SHARE = (pl.col("fits_lost") / (pl.col("fits_used") + pl.col("fits_lost"))).fill_nan(None)
+# Past this share, a figure describes the survivors more than the model.
+HEAVY_LOSS = 0.1
 _MAX_FACETS = 6
 
 

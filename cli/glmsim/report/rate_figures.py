@@ -5,7 +5,7 @@ import polars as pl
 
 from glmsim.report import style
 from glmsim.report.page import Exhibit
-from glmsim.report.panels import TITLES, levels, pooled_over
+from glmsim.report.panels import HEAVY_LOSS, LOST_SHARE, TITLES, levels, pooled_over
 from glmsim.summary.fits import Fits
 from glmsim.summary.measures import INTERVALS, RATES, summarize
 from glmsim.summary.verdicts import NOMINAL, TARGET_POWER, rate_bounds
@@ -28,10 +28,14 @@ def roc(fits: Fits) -> list[Exhibit]:
         )
         ax.set_visible(links[row] in panel["fit_link"])
         ax.axvline(NOMINAL, **style.GUIDE)
-        for entry in panel.iter_rows(named=True):
+        for entry in panel.with_columns(lost=LOST_SHARE).iter_rows(named=True):
             x, y = ([entry[f"{rate}{level}"] for level in INTERVALS] for rate in ("fpr", "tpr"))
             look = style.look(style.analyst_family(entry["fit_family"], entry["fit_link"]))
+            if entry["lost"] > HEAVY_LOSS:
+                look |= {"linestyle": ":", "label": f"{entry['lost']:.0%} of fits lost"}
             ax.plot(x, y, markevery=[0], markersize=6, alpha=0.9, **look)
+        if ax.get_legend_handles_labels()[0]:
+            ax.legend(loc="lower right", fontsize=8)
         ax.set_title(f"{style.name(shapes[column])}, fitted with {links[row]}")
     axes[0, 0].set_xlim(left=-0.02)
     figure.supxlabel("false positive rate", size=10)
