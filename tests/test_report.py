@@ -8,6 +8,7 @@ from playwright.sync_api import sync_playwright
 import glmsim as api
 from glmsim.model.families import FAMILIES
 from glmsim.report import style
+from glmsim.report.auc_figures import auc_effects
 from glmsim.report.rate_figures import roc
 from helpers import glmsim, simulated, system_program, write_config
 from synthetic import fill, made_up
@@ -98,6 +99,13 @@ def test_a_curve_of_survivors_says_so_in_the_figure(tmp_path):
     (exhibit,) = roc(fill(fits, fits.column("effect"), 0.1, lost))
     (curve,), labels = exhibit.figure.axes[0].get_legend_handles_labels()
     assert (curve.get_color(), labels) == (style.look("normal")["color"], ["75% of fits lost"])
+
+
+@pytest.mark.parametrize("replicates", [10, 60], ids=["pooled", "regression"])
+def test_no_auc_figure_where_no_condition_has_both_effects(tmp_path, replicates):
+    exclude = [{"n": 20, "effect": "zero"}, {"n": 90, "effect": "positive"}]
+    fits = made_up(tmp_path, replicates=replicates, data={"n": [20, 90]}, exclude=exclude)
+    assert auc_effects(fill(fits, fits.column("effect"), 0.1)) == []
 
 
 def test_summarize_agrees_with_the_rows(study, tmp_path):

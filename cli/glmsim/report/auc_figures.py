@@ -23,6 +23,9 @@ def auc_effects(fits: Fits) -> list[Exhibit]:
         factors.append("effect_label")
     is_enough = fits.study.design.replicates >= _MIN_REPLICATES
     model = fit_auc_model(fits, factors) if is_enough else None
+    # Pooling would set one condition's power against another's false positives.
+    if model is None and summarize(fits, factors, RATES)["auc"].is_null().all():
+        return []
     exhibits = []
     for kind in ("family", "link"):
         keys = [f"data_{kind}", f"fit_{kind}"]
