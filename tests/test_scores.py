@@ -133,6 +133,9 @@ def test_extra_metrics_change_no_other_column(tmp_path):
     assert full.filter(fit_family="transformed_normal")["test_spherical"].is_null().all()
     # All of these estimate the same deviance.
     for estimate in (full["dic"], full["waic"], -2 * full["elpd_loo"], -2 * full["elpd_kfold"]):
-        assert (estimate - full["aic"]).abs().median() < 4
+        gap = (estimate - full["aic"]).abs()
+        assert gap.median() < 4
+        # Past k = 1 a single row rules the fit, which AIC's penalty knows nothing of.
+        assert gap.filter(full["loo_max_k"] < 1).max() < 7
     assert "elpd_kfold" in glmsim("summarize", tmp_path / "full", "--selection").stdout
     assert "picks the true family" in glmsim("report", tmp_path / "full").stdout

@@ -214,8 +214,8 @@ def test_the_auc_regression_recovers_its_effects(tmp_path):
         model.effects(["fit_family"], data_family="beta", **more)["estimate"].to_list()
         for more in ({}, {"fit_link": "logit"})
     )
-    assert averaged == pytest.approx(special.expit([1.3, 0.8, 0.8]), abs=0.007)
-    assert held == pytest.approx(special.expit([1.1, 0.6, 0.6]), abs=0.007)
+    assert averaged == pytest.approx(special.expit([1.3, 0.8, 0.8]), abs=0.005)
+    assert held == pytest.approx(special.expit([1.1, 0.6, 0.6]), abs=0.005)
 
 
 def test_the_auc_regression_knows_its_monte_carlo_error(tmp_path):
