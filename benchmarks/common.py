@@ -2,7 +2,9 @@
 
 import os
 
-os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+from glmsim.threads import ONE_THREAD
+
+os.environ.update(ONE_THREAD)
 
 import multiprocessing
 import resource

@@ -63,11 +63,11 @@ def auc_effects(study, published):
         levels = dict(pair.split("=") for pair in row["conditional_on"].split(";"))
         levels |= {f"fit_{kind}": row["fit_level"]}
         levels |= {f"data_{kind}": row["data_level"]} if row["data_level"] else {}
-        values.append(model.effects([], **levels).select("mcse", ours="estimate"))
+        values.append(model.effects([], **levels).select(ours="estimate", mcse="mcse"))
     return (
         published.drop("source", "lower", "upper")
         .rename({"estimate": "published"})
-        .hstack(pl.concat(values).select("ours", "mcse"))
+        .hstack(pl.concat(values))
     )
 
 

@@ -1,12 +1,13 @@
 import os
 
-for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-    os.environ[name] = "1"
+from glmsim.threads import ONE_THREAD
 
-import pytest  # noqa: E402
-from hypothesis import settings  # noqa: E402
+os.environ.update(ONE_THREAD)
 
-from glmsim.engines import program  # noqa: E402
+import pytest
+from hypothesis import settings
+
+from glmsim.engines import program
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 import shutil
 import subprocess
@@ -83,6 +84,10 @@ def glmsim(*arguments, status=0):
     result = CliRunner().invoke(main, [str(a) for a in arguments], catch_exceptions=False)
     assert result.exit_code == status, result.output
     return result
+
+
+def status(study):
+    return json.loads(glmsim("status", study, "--json").stdout)
 
 
 def start(*arguments, **options):

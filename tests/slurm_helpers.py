@@ -1,4 +1,3 @@
-import json
 import subprocess
 import tempfile
 from contextlib import contextmanager
@@ -41,7 +40,3 @@ def plan(folder, shards, name="study", **changes):
 def profile(folder, **keys):
     YAML(typ="safe").dump(keys, folder / "site.yaml")
     return "--profile", folder / "site.yaml"
-
-
-def status(study):
-    return json.loads(glmsim("status", study, "--json").stdout)

@@ -11,8 +11,8 @@ import psutil
 import pytest
 from polars.testing import assert_frame_equal
 
-from helpers import all_rows, glmsim, start, wait_for, write_config
-from slurm_helpers import plan, private_cluster, profile, queued, slurm, status
+from helpers import all_rows, glmsim, start, status, wait_for, write_config
+from slurm_helpers import plan, private_cluster, profile, queued, slurm
 
 pytestmark = pytest.mark.xdist_group("slurm")
 

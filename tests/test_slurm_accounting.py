@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from helpers import all_rows, glmsim, system_program, wait_for
-from slurm_helpers import plan, private_cluster, profile, queued, slurm, status
+from helpers import all_rows, glmsim, status, system_program, wait_for
+from slurm_helpers import plan, private_cluster, profile, queued, slurm
 
 pytestmark = pytest.mark.xdist_group("slurm with accounts")
 

@@ -1,5 +1,4 @@
 import errno
-import json
 import os
 import resource
 import shutil
@@ -21,7 +20,7 @@ from glmsim.plan.shards import assignment, fit_seconds
 from glmsim.study import provenance
 from glmsim.study.convergence import Limits
 from glmsim.study.record import Study
-from helpers import ROOT, all_rows, glmsim, start, wait_for, write_config
+from helpers import ROOT, all_rows, glmsim, start, status, wait_for, write_config
 
 
 def run(folder, name="study", shards=None, **changes):
@@ -37,10 +36,6 @@ def stored(study):
 
 def stored_count(study):
     return len(pl.read_parquet(study / "shards/*.parquet"))
-
-
-def status(study):
-    return json.loads(glmsim("status", study, "--json").stdout)
 
 
 @pytest.fixture(scope="module")

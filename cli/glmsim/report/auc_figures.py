@@ -6,7 +6,7 @@ import polars as pl
 
 from glmsim.report import style
 from glmsim.report.page import Exhibit
-from glmsim.report.panels import levels, point_range
+from glmsim.report.panels import effect_factor, levels, point_range
 from glmsim.summary.auc_model import LINEAR, fit_auc_model
 from glmsim.summary.fits import Fits
 from glmsim.summary.measures import RATES, summarize
@@ -19,8 +19,7 @@ def auc_effects(fits: Fits) -> list[Exhibit]:
     factors = list(
         dict.fromkeys(["data_family", "data_link", *fits.data_factors, *fits.model_factors])
     )
-    if fits.selected.filter(~pl.col("_is_null"))["effect_label"].n_unique() > 1:
-        factors.append("effect_label")
+    factors += effect_factor(fits)
     is_enough = fits.study.design.replicates >= _MIN_REPLICATES
     model = fit_auc_model(fits, factors) if is_enough else None
     # Pooling would set one condition's power against another's false positives.

@@ -37,6 +37,12 @@ def model_facets(fits: Fits) -> list[str]:
     return facets if facets and fits.selected.n_unique(facets) <= _MAX_FACETS else []
 
 
+def effect_factor(fits: Fits) -> list[str]:
+    """The effect is a factor of its own only where there are several non-zero ones."""
+    sizes = fits.selected.filter(~pl.col("_is_null"))["effect_label"].n_unique()
+    return ["effect_label"] if sizes > 1 else []
+
+
 def facet_title(entry: dict[str, Any], facets: list[str], width: int) -> str:
     return style.wrap(
         ", ".join(entry[name] + " prior" * (name == "prior") for name in facets), width

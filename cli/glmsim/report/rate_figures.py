@@ -5,7 +5,7 @@ import polars as pl
 
 from glmsim.report import style
 from glmsim.report.page import Exhibit
-from glmsim.report.panels import HEAVY_LOSS, LOST_SHARE, TITLES, levels, pooled_over
+from glmsim.report.panels import HEAVY_LOSS, LOST_SHARE, TITLES, effect_factor, levels, pooled_over
 from glmsim.summary.fits import Fits
 from glmsim.summary.measures import INTERVALS, RATES, summarize
 from glmsim.summary.verdicts import NOMINAL, TARGET_POWER, rate_bounds
@@ -52,8 +52,7 @@ def along_factors(fits: Fits) -> list[Exhibit]:
     """Rates against each factor that the other figures pool over."""
     shown = ("data_family", "data_link", "shape", "fit_family", "fit_link")
     factors = [name for name in fits.data_factors + fits.model_factors if name not in shown]
-    if fits.selected.filter(~pl.col("_is_null"))["effect_label"].n_unique() > 1:
-        factors.append("effect_label")
+    factors += effect_factor(fits)
     return [exhibit for index, name in enumerate(factors) for exhibit in _along(fits, name, index)]
 
 
