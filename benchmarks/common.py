@@ -23,7 +23,7 @@ from glmsim.metrics.diagnostics import diagnose
 from glmsim.model.assemble import Model
 from glmsim.model.predictors import Predictors
 from glmsim.plan.expand import expand
-from glmsim.study.convergence import Limits
+from glmsim.store.convergence import Limits
 
 ROOT = Path(__file__).parent.parent
 OUTPUT = ROOT / "build/bench"

@@ -11,7 +11,7 @@ from scipy import special
 
 import glmsim
 from common import DESIGNS, ROOT, show
-from glmsim.study.record import Study
+from glmsim.store.record import Study
 from glmsim.summary.auc_model import fit_auc_model
 from glmsim.summary.fits import Fits
 from glmsim.tables.write import write_csv

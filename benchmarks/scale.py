@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from ruamel.yaml import YAML
 
 from common import DESIGNS, OUTPUT, ROOT, paper_config, read_study, sample_cases, show, timed
-from glmsim.study.record import Study
+from glmsim.store.record import Study
 
 FOLDER = OUTPUT / "scale"
 UNIT = ROOT / "configs/paper_unit.yaml"

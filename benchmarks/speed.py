@@ -24,7 +24,7 @@ from common import (
 )
 from glmsim.engines import program
 from glmsim.plan.shards import total_seconds
-from glmsim.study.record import Study
+from glmsim.store.record import Study
 
 # By n: the baseline's sample of replicate 1, and the replicates that each engine runs. At n = 100
 # the engines run the whole design; otherwise the sample's cells, often enough to be a real study.

@@ -7,6 +7,7 @@ os.environ.update(ONE_THREAD)
 import pytest
 from hypothesis import settings
 
+from glmsim.cluster import progress
 from glmsim.engines import program
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -16,3 +17,9 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def executable():
     return program.ensure().executable
+
+
+@pytest.fixture(autouse=True)
+def impatience(monkeypatch):
+    """The tests' Slurm is their own, so they may ask it often."""
+    monkeypatch.setattr(progress, "POLL_SECONDS", 1.0)

@@ -35,6 +35,8 @@ def reference(name):
 
 def real_data(name):
     path = Path(os.environ.get("GLMSIM_TEST_DATA", "not set")) / name
+    if os.environ.get("CI") and path.parent.is_dir() and not path.exists():
+        pytest.fail(f"{path.parent} lacks {name}")
     if not path.exists():
         pytest.skip(f"{name} is not ours to ship; set GLMSIM_TEST_DATA to a folder that has it")
     return path
@@ -125,3 +127,45 @@ def all_rows(study):
     """Every collected row, without the one column that may differ between runs."""
     parts = [pl.read_parquet(study / f"{name}.parquet") for name in ("results", "excluded")]
     return pl.concat(parts, how="diagonal").drop("cpu_seconds").sort("fit_id")
+
+
+def snapshot(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def stored_copy(name, folder):
+    """A copy of a study that a released version stored, with its config beside it."""
+    return shutil.copytree(ROOT / "tests/stored" / name, folder / name) / "study"
+
+
+def altered(folder, *edits):
+    """Another glmsim: a copy of this one with (file, old, new) edits. Returns its environment."""
+    package = folder / "altered/glmsim"
+    shutil.rmtree(package, ignore_errors=True)
+    shutil.copytree(ROOT / "cli/glmsim", package)
+    for name, old, new in edits:
+        text = (package / name).read_text()
+        assert old in text, name
+        (package / name).write_text(text.replace(old, new))
+    return os.environ | {"PYTHONPATH": str(package.parent)}
+
+
+def command(*arguments, status=0, before=(), **options):
+    """Like `glmsim`, in a process of its own. Returns all that it printed."""
+    result = subprocess.run(
+        [*before, *GLMSIM, *map(str, arguments)], capture_output=True, text=True, **options
+    )
+    output = result.stdout + result.stderr
+    assert (result.returncode, "Traceback" in output) == (status, False), output
+    return output
+
+
+def measured(*arguments, status=0):
+    """What a command printed, and the peak of its largest process in MB."""
+    code = (
+        "import resource, subprocess, sys; status = subprocess.call(sys.argv[1:]); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024, file=sys.stderr); "
+        "sys.exit(status)"
+    )
+    output = command(*arguments, status=status, before=[sys.executable, "-c", code], timeout=300)
+    return output, int(output.split()[-1])

@@ -1,3 +1,6 @@
+import os
+import re
+import shutil
 import subprocess
 import tempfile
 from contextlib import contextmanager
@@ -20,8 +23,10 @@ def private_cluster(**settings):
             patch.setenv(f"LOCAL_SLURM_{name}", value)
         subprocess.run([script, "start", folder], check=True, stdout=subprocess.DEVNULL)
         patch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
-        yield
-        subprocess.run([script, "stop", folder], check=True)
+        try:
+            yield folder
+        finally:
+            subprocess.run([script, "stop", folder], check=True)
 
 
 def slurm(*command):
@@ -30,6 +35,20 @@ def slurm(*command):
 
 def queued(*options):
     return slurm("squeue", "--noheader", "--array", "--format=%i", *options)
+
+
+def wrap(folder, monkeypatch, program, lines):
+    """Put shell lines before one of Slurm's commands, where `$real` is the command itself."""
+    wrapper = folder / "bin" / program
+    wrapper.parent.mkdir(exist_ok=True)
+    wrapper.write_text(f'#!/bin/sh\nreal={shutil.which(program)}\n{lines}\nexec $real "$@"\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{wrapper.parent}{os.pathsep}{os.environ['PATH']}")
+
+
+def submit(study, *options):
+    """The id of the first job."""
+    return re.search(r"Job (\d+)", glmsim("submit", study, *options).stderr)[1]
 
 
 def plan(folder, shards, name="study", **changes):

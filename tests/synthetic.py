@@ -1,13 +1,15 @@
 """Studies whose rows are made up, so that the right summary is known without fitting."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import polars as pl
 from scipy import special
 
+from glmsim.design.columns import QUANTILES
 from glmsim.plan.expand import expand
-from glmsim.rows.schema import QUANTILES
-from glmsim.study.convergence import Limits
-from glmsim.study.record import Record, Study
+from glmsim.store.convergence import Limits
+from glmsim.store.record import Record, Study
 from glmsim.summary.fits import Fits, cell_table
 from helpers import write_config
 
@@ -15,13 +17,14 @@ from helpers import write_config
 def made_up(folder, **changes):
     """A study without rows; `fill` gives it some."""
     design = expand(write_config(folder, **changes)).design
-    record = Record(1, "made up", 1, None, Limits(), {}, [], {}, design)
+    record = Record("made up", "", design)
+    collection = SimpleNamespace(limits=Limits(), outdated=[], software=[])
     cells = cell_table(design)
     replicates = pl.DataFrame({"replicate": np.arange(design.replicates)})
     rows = cells.select("_cell", "effect", condition_id="_condition", model_id="_model").join(
         replicates, how="cross", maintain_order="left_right"
     )
-    return Fits(Study(folder, record), Limits(), cells, rows.cast({"_cell": pl.Int64}))
+    return Fits(Study(folder, record), collection, cells, rows.cast({"_cell": pl.Int64}))
 
 
 def fill(fits, mean, sd, lost=False, rule="fit", **columns):
@@ -31,4 +34,4 @@ def fill(fits, mean, sd, lost=False, rule="fit", **columns):
     values |= {"mean": mean, "sd": sd + 0 * mean, "bias": error, "rmse": np.hypot(error, sd)}
     reason = pl.when(pl.Series(np.broadcast_to(lost, len(mean)))).then(pl.lit("low ESS"))
     rows = fits.rows.with_columns(**values | columns, reason=reason)
-    return Fits(fits.study, fits.limits, fits.cells, rows, rule)
+    return Fits(fits.study, fits.collection, fits.cells, rows, rule)

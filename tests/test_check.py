@@ -9,7 +9,7 @@ from glmsim.check import compare
 from glmsim.check.problem import Scale, pose
 from glmsim.metrics.criteria import maximum_likelihood
 from glmsim.model.assemble import assemble
-from glmsim.study.convergence import Limits
+from glmsim.store.convergence import Limits
 from helpers import REFERENCE, glmsim, real_data, reference, simulated
 
 ML_FITS = json.loads((REFERENCE / "ml_fits.json").read_text())["fits"]

@@ -154,7 +154,6 @@ def test_pairs_that_do_not_exist_are_left_out_and_named(tmp_path):
             "log(x, x)",
         ),
         *(
-            "I(9**9**9 + x)",
             "poly(x, 99999)",
             "I('a' * 999999999 + x)",
             "(x + z)**50",
@@ -167,6 +166,11 @@ def test_pairs_that_do_not_exist_are_left_out_and_named(tmp_path):
 def test_a_formula_runs_no_code(term):
     with pytest.raises(InputError):
         parse_formula(f"y ~ x + {term}")
+
+
+def test_a_tower_of_powers_is_refused_unevaluated(tmp_path):
+    with pytest.raises(InputError, match="not finite"):
+        expand(write_config(tmp_path, fit={"formula": "y ~ x + I(9**9**9 + z1)"}))
 
 
 def test_formulas_take_transformations_interactions_and_odd_names():

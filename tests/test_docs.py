@@ -12,8 +12,8 @@ import pytest
 from glmsim.cluster.profile import Profile
 from glmsim.commands import main
 from glmsim.config import schema
+from glmsim.design.columns import METRICS, row_schema
 from glmsim.model.families import FAMILIES
-from glmsim.rows.schema import METRICS, row_schema
 from helpers import ROOT, glmsim
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]

@@ -8,6 +8,7 @@ from arviz_stats.base import array_stats as arviz
 from polars.testing import assert_frame_equal
 from scipy import special, stats
 
+from glmsim.design.columns import METRICS, metric_columns
 from glmsim.engines import dispatch
 from glmsim.engines.draws import Settings
 from glmsim.metrics import criteria, psis, scores
@@ -16,7 +17,6 @@ from glmsim.model.families import FAMILIES
 from glmsim.model.links import LINKS
 from glmsim.model.support import UNIT
 from glmsim.rows.assess import Assessment
-from glmsim.rows.schema import METRICS, metric_columns
 from helpers import (
     REFERENCE,
     all_rows,
@@ -136,6 +136,8 @@ def test_extra_metrics_change_no_other_column(tmp_path):
         gap = (estimate - full["aic"]).abs()
         assert gap.median() < 4
         # Past k = 1 a single row rules the fit, which AIC's penalty knows nothing of.
-        assert gap.filter(full["loo_max_k"] < 1).max() < 7
+        is_exempt = full["loo_max_k"] >= 1
+        assert is_exempt.sum() <= 1
+        assert gap.filter(~is_exempt).max() < 7
     assert "elpd_kfold" in glmsim("summarize", tmp_path / "full", "--selection").stdout
     assert "picks the true family" in glmsim("report", tmp_path / "full").stdout

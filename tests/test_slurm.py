@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import time
 from pathlib import Path
 
 import polars as pl
@@ -11,8 +12,21 @@ import psutil
 import pytest
 from polars.testing import assert_frame_equal
 
-from helpers import all_rows, glmsim, start, status, wait_for, write_config
-from slurm_helpers import plan, private_cluster, profile, queued, slurm
+from edits import HARMLESS, OTHER_DENSITY
+from glmsim.cluster.ledger import Submission
+from helpers import (
+    all_rows,
+    altered,
+    command,
+    glmsim,
+    snapshot,
+    start,
+    status,
+    stored_copy,
+    wait_for,
+    write_config,
+)
+from slurm_helpers import plan, private_cluster, profile, queued, slurm, submit, wrap
 
 pytestmark = pytest.mark.xdist_group("slurm")
 
@@ -28,6 +42,8 @@ SLOW = {
 EXTRA = """
 PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
+PartitionName=short Nodes=ALL MaxTime=10
+PartitionName=abrupt Nodes=ALL PriorityTier=0
 PartitionName=closed Nodes=ALL MaxTime=30 State=DOWN
 PartitionName=scavenge Nodes=ALL PriorityTier=0 GraceTime=30
 """
@@ -95,9 +111,6 @@ def test_a_study_survives_each_mishap_in_turn(tmp_path, scratch):
     mishaps = SLOW | {"replicates": 9}
     study = plan(tmp_path, 1, **mishaps)
 
-    def submit():
-        return re.search(r"Job (\d+)", glmsim("submit", study).stderr)[1]
-
     def assert_nothing_is_left():
         wait_for(lambda: not queued())
         assert not [
@@ -107,7 +120,7 @@ def test_a_study_survives_each_mishap_in_turn(tmp_path, scratch):
         ]
         assert not list(scratch.iterdir())
 
-    job = submit()
+    job = submit(study)
     await_fit(scratch, 3)
     slurm("scancel", "--signal=USR2", job)
     wait_for(lambda: job in queued("--states=PENDING"))
@@ -122,9 +135,10 @@ def test_a_study_survives_each_mishap_in_turn(tmp_path, scratch):
     assert_nothing_is_left()
     (lost,) = status(study)["lost_shards"]
     assert "FAILED" in lost["cause"]
+    assert "Killed" in lost["cause"]  # and not the requeue, which the log tells of too
     assert Path(lost["log"]).exists()
 
-    submit()
+    submit(study)
     await_fit(scratch, 2)
     glmsim("cancel", study)
     assert_nothing_is_left()
@@ -137,9 +151,7 @@ def test_a_study_survives_each_mishap_in_turn(tmp_path, scratch):
 
 def test_requeues_are_bounded_and_wait_reports_the_gap(tmp_path, scratch):
     study = plan(tmp_path, 1, **SLOW)
-    job = re.search(
-        r"Job (\d+)", glmsim("submit", study, *profile(tmp_path, max_requeues=0)).stderr
-    )[1]
+    job = submit(study, *profile(tmp_path, max_requeues=0))
     with start("submit", study, "--wait") as waiting:
         await_fit(scratch, 4)
         slurm("scancel", "--signal=USR2", job)
@@ -159,32 +171,30 @@ def test_a_preempted_task_goes_back_into_the_queue(tmp_path, scratch):
     assert stored_rows(study)["failure"].to_list() == [None] * 5
 
 
-@pytest.mark.parametrize("why", ["no answer from sbatch", "planned anew"])
+@pytest.mark.parametrize("why", ["no answer from sbatch", "planned anew", "damaged", "format 1"])
 def test_jobs_that_are_of_no_use_are_replaced(tmp_path, why):
     study, site = plan(tmp_path, 2), profile(tmp_path, sbatch={"hold": True})
     glmsim("submit", study, *site)
     before = set(queued())
     if why == "planned anew":
         plan(tmp_path, 2, seed=8)
+    elif why == "no answer from sbatch":
+        Submission.open(*study.glob("slurm/*-fit-*")).note_job(None)
+    elif why == "damaged":
+        next(study.glob("slurm/*/fits.bitmap")).write_bytes(b"")
     else:
         (note,) = study.glob("slurm/*-fit-*/submission.json")
-        note.write_text(json.dumps({"shards": [1, 2], "job_id": None}))
+        note.write_text(json.dumps({"shards": [1, 2], "job_id": min(before)[:-2]}))
     glmsim("submit", study, *site)
     assert len(queued()) == len(set(queued()) - before) == 3
 
 
 def test_2500_shards_with_the_second_sbatch_refused(tmp_path, monkeypatch):
     study, site = plan(tmp_path, 2500, replicates=1250), profile(tmp_path, partition="closed")
-    wrapper = tmp_path / "bin/sbatch"
-    wrapper.parent.mkdir()
-    wrapper.write_text(
-        f'#!/bin/sh\n[ "$1" = --test-only ] || echo >> {tmp_path}/calls\n'
-        f'if [ "$(cat {tmp_path}/calls 2>&- | wc -l)" = 2 ] && [ "$1" != --test-only ]; then\n'
-        "  echo 'sbatch: error: QOSMaxSubmitJobPerUserLimit' >&2; exit 1\nfi\n"
-        f'[ "$1" = --test-only ] || exec {shutil.which("sbatch")} "$@"\n'
-    )
-    wrapper.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{wrapper.parent}{os.pathsep}{os.environ['PATH']}")
+    lines = f"""[ "$1" = --test-only ] && exit
+echo >> {tmp_path}/calls
+[ "$(wc -l < {tmp_path}/calls)" = 2 ] && echo QOSMaxSubmitJobPerUserLimit >&2 && exit 1"""
+    wrap(tmp_path, monkeypatch, "sbatch", lines)
     message = glmsim("submit", study, *site, status=1).stderr
     assert "QOSMaxSubmitJobPerUserLimit" in message
     assert "1 of 3 arrays" in message
@@ -272,17 +282,136 @@ def test_dry_run_changes_nothing_and_keeps_text_as_text(tmp_path):
     assert re.search(r"needs about 0:0[45]:\d\d of its 0:10:00", output)
 
 
-@pytest.mark.parametrize("cause", ["module: command not found", "the Stan programs changed"])
-def test_a_job_that_must_not_run_says_why(tmp_path, cause):
+def test_a_job_whose_setup_fails_says_why(tmp_path):
     study = plan(tmp_path, 1)
-    setup = ["module load nothing"] if "module" in cause else []
-    glmsim("submit", study, *profile(tmp_path, setup=setup, sbatch={"hold": True}))
-    for record in study.rglob("study.json") if "Stan" in cause else []:
-        record.write_text(re.sub(r'(Stan programs": ")\w+', r"\1other", record.read_text()))
-    slurm("scontrol", "release", ",".join(queued()))
+    submit(study, *profile(tmp_path, setup=["module load nothing"]))
     wait_for(lambda: not queued())
-    assert cause in glmsim("status", study).stdout
+    assert "module: command not found" in glmsim("status", study).stdout
     assert status(study)["done"] == 0
+
+
+@pytest.mark.parametrize(("edit", "done"), [(HARMLESS, 16), (OTHER_DENSITY, 12)])
+def test_a_job_checks_software_that_changed_while_it_waited(tmp_path, edit, done):
+    study = plan(tmp_path, 1)
+    glmsim("run", study)
+    plan(tmp_path, 1, replicates=4)
+    upgrade = f"export PYTHONPATH={altered(tmp_path, edit)['PYTHONPATH']}"
+    submit(study, *profile(tmp_path, setup=[upgrade]))
+    wait_for(lambda: not queued())
+    assert status(study)["done"] == done
+    assert ("does not reproduce" in glmsim("status", study).stdout) == (done == 12)
+
+
+def test_submit_refuses_changed_results_and_can_redo_them(tmp_path):
+    study = plan(tmp_path, 2)
+    glmsim("run", study)
+    plan(tmp_path, 2, replicates=4)
+    before, rows, changed = snapshot(study), all_rows(study), altered(tmp_path, OTHER_DENSITY)
+    assert "beta:logit" in command("submit", study, env=changed, status=1)
+    assert (snapshot(study), queued()) == (before, [])
+    command("submit", study, "--redo-outdated", "--wait", env=changed)
+    both = all_rows(study).join(rows, on="fit_id")
+    assert len(all_rows(study)) == 16
+    assert ((both["sd"] != both["sd_right"]) == (both["fit_family"] == "beta")).all()
+
+
+def test_one_submit_mends_a_damaged_shard_of_a_stored_study(tmp_path):
+    study = stored_copy("custom", tmp_path)
+    shard = min(study.glob("shards/*"))
+    shard.write_bytes(shard.read_bytes()[:3000] + bytes(4096) + shard.read_bytes()[7096:])
+    assert (status(study)["done"], status(study)["damaged_files"]) == (24, [str(shard)])
+    glmsim("submit", study, "--wait")
+    assert (len(all_rows(study)), status(study)["damaged_files"]) == (96, [])
+
+
+def test_submit_collects_a_finished_study(tmp_path):
+    study = plan(tmp_path, 1)
+    glmsim("run", study)
+    (study / "results.parquet").unlink()
+    assert "collects" in glmsim("submit", study).stderr
+    wait_for(lambda: not queued())
+    assert len(all_rows(study)) == 12
+    assert "Nothing to send" in glmsim("submit", study).stderr
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"partition": "short,main", "time": 45},
+        {"sbatch": {"export": "NONE"}},
+        {"mem": "none"},
+        {"sbatch": {"mem-per-cpu": "700M"}},
+    ],
+    ids=str,
+)
+def test_sites_settings_work(tmp_path, keys):
+    study, site = plan(tmp_path, 2), profile(tmp_path, **keys)
+    scripts = glmsim("submit", study, "--dry-run", *site).stdout
+    requests = re.findall(r"--mem\S*", scripts)
+    if "mem" in str(keys):
+        assert requests == ["--mem-per-cpu=700M", "--mem-per-cpu=2000"] * ("sbatch" in keys)
+    assert "Kept" not in glmsim("submit", study, *site, "--wait").stdout
+    assert len(all_rows(study)) == 12
+
+
+@pytest.mark.parametrize(
+    "reason",
+    [
+        "launch failed requeued held",
+        "launch_failure_limit_exceeded_requeued_held",
+        "user env retrieval failed requeued held",
+    ],
+)
+def test_a_task_that_slurm_holds_for_good_is_lost_and_resent(tmp_path, monkeypatch, reason):
+    study = plan(tmp_path, 2)
+    job = submit(study, *profile(tmp_path, sbatch={"hold": True}))
+    # Only a failing node gives these reasons, so one is put into squeue's real answer.
+    lines = f"""$real "$@" | sed '/|{job}_1|/s/JobHeldUser/{reason}/'; exit"""
+    wrap(tmp_path, monkeypatch, "squeue", lines)
+    found = status(study)
+    assert (found["queued"], [lost["shard"] for lost in found["lost_shards"]]) == (6, [2])
+    assert reason in found["lost_shards"][0]["cause"]
+    submit(study, *profile(tmp_path, sbatch={"hold": True}))
+    assert (f"{job}_0" in queued(), f"{job}_1" in queued()) == (True, False)
+    assert status(study)["queued"] == 12
+
+
+@pytest.mark.parametrize("why", ["cancels a preempted job", "allows no requeue"])
+def test_a_task_that_cannot_be_requeued_says_so(tmp_path, scratch, why):
+    study = plan(tmp_path, 1, **SLOW | {"replicates": 20})
+    keys = {"partition": "abrupt"} if "preempted" in why else {"sbatch": {"requeue": False}}
+    job = submit(study, *profile(tmp_path, **keys))
+    await_fit(scratch, 2)
+    if "preempted" in why:
+        slurm("sbatch", "--exclusive", "--cpus-per-task=16", "--output=/dev/null", "--wrap=true")
+    else:
+        slurm("scancel", "--signal=USR2", job)
+    wait_for(lambda: not queued())
+    (lost,) = status(study)["lost_shards"]
+    assert why in lost["cause"]
+    assert "submit again" in lost["cause"]
+    assert "Traceback" not in Path(lost["log"]).read_text()
+    assert status(study)["done"] > 0
+
+
+def test_wait_asks_seldom_and_for_this_users_jobs(tmp_path, monkeypatch):
+    study = plan(tmp_path, 1)
+    submit(study, *profile(tmp_path, setup=["sleep 4"]))
+    with monkeypatch.context() as patch:
+        wrap(tmp_path, patch, "squeue", f'echo "$@" >> {tmp_path}/calls')
+        started = time.monotonic()
+        command("submit", study, "--wait")
+    calls = (tmp_path / "calls").read_text().splitlines()
+    assert all(f"--user={os.getuid()}" in call for call in calls)
+    # Two to see that there is nothing to send, one as the wait begins and one as it ends.
+    assert len(calls) <= 4 + (time.monotonic() - started) // 30
+
+
+def test_arrays_keep_to_max_array_tasks(tmp_path):
+    with private_cluster(EXTRA="SchedulerParameters=sched_interval=1,max_array_tasks=3"):
+        message = glmsim("submit", plan(tmp_path, 5), *profile(tmp_path, sbatch={"hold": True}))
+        assert re.findall(r"(\d) shards", message.stderr) == ["3", "2"]
+        assert len(queued()) == 6
 
 
 def test_status_and_submit_without_slurm(tmp_path, monkeypatch):

@@ -5,21 +5,20 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import psutil
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from polars.testing import assert_frame_equal
 
 from glmsim.engines import program, toolchain
+from glmsim.plan.costs import Costs
 from glmsim.plan.expand import expand
-from glmsim.plan.shards import assignment, fit_seconds
-from glmsim.study import provenance
-from glmsim.study.convergence import Limits
-from glmsim.study.record import Study
+from glmsim.plan.shards import of_shard, shard_edges
+from glmsim.store.convergence import Limits
 from helpers import ROOT, all_rows, glmsim, start, status, wait_for, write_config
 
 
@@ -121,24 +120,17 @@ def test_lost_damaged_and_copied_shards(copy, five):
     assert_frame_equal(all_rows(copy), all_rows(five))
 
 
-def test_a_changed_byte_is_caught(copy):
-    path = next((copy / "shards").iterdir())
-    value = pl.read_parquet(path)["sd"].to_numpy()[:1].tobytes()
-    path.write_bytes(path.read_bytes().replace(value, bytes(8), 1))
-    assert "corrupt" in glmsim("collect", copy, status=1).stderr
-
-
 @pytest.mark.parametrize(("failures", "exit_status"), [(2, 0), (99, 1)])
 def test_a_stale_file_handle_is_no_damage(copy, five, monkeypatch, failures, exit_status):
-    real, shards, left = pq.ParquetFile, sorted(copy.glob("shards/*")), iter(range(failures))
+    real, shards, left = Path.read_bytes, sorted(copy.glob("shards/*")), iter(range(failures))
 
-    def flaky(*arguments, **options):
-        for _ in left:
+    def flaky(path):
+        for _ in left if path.suffix == ".parquet" else ():
             raise OSError(errno.ESTALE, "Stale file handle")
-        return real(*arguments, **options)
+        return real(path)
 
     with monkeypatch.context() as patch:
-        patch.setattr(pq, "ParquetFile", flaky)
+        patch.setattr(Path, "read_bytes", flaky)
         glmsim("collect", copy, status=exit_status)
     assert sorted(copy.glob("shards/*")) == shards
     assert_frame_equal(all_rows(copy), all_rows(five))
@@ -155,7 +147,7 @@ def test_a_lost_record_is_rebuilt_only_as_it_was(copy, tmp_path):
     (copy / "study.json").unlink()
     config = write_config(tmp_path, replicates=5)
     assert (
-        "other sampler"
+        "sampler.engine: was fast, now cmdstan"
         in glmsim("plan", config, "-o", copy, "--engine", "cmdstan", status=2).stderr
     )
     glmsim("plan", config, "-o", copy)
@@ -165,39 +157,6 @@ def test_a_lost_record_is_rebuilt_only_as_it_was(copy, tmp_path):
 def test_new_limits_make_the_results_stale(copy, tmp_path):
     glmsim("plan", write_config(tmp_path, replicates=5, convergence={"min_ess": 9}), "-o", copy)
     assert "glmsim collect" in glmsim("summarize", copy, status=2).stderr
-
-
-def test_changed_code_stops_new_fits_but_not_collecting(copy, tmp_path, monkeypatch):
-    digests = provenance.code_digests() | {"the Stan programs": "other"}
-    monkeypatch.setattr(provenance, "code_digests", lambda: digests)
-    glmsim("run", copy)
-    message = glmsim("run", write_config(tmp_path, replicates=6), "-o", copy, status=1).stderr
-    assert "the Stan programs changed" in message
-    assert stored_count(copy) == 20
-
-
-def test_only_logic_counts_as_a_change_of_code(tmp_path):
-    def logic(source):
-        (tmp_path / "code.py").write_text(source)
-        return provenance._logic(tmp_path / "code.py")
-
-    assert logic("def f(x):\n  return x+1") == logic(
-        'def f(x):\n    """Doc."""\n    return x + 1  # why'
-    )
-    assert len({logic(source) for source in ("x + 1", "x - 1", "x + 2", "y + 1", "1 + x")}) == 5
-
-
-def test_a_newer_format_is_refused(copy):
-    record = copy / "study.json"
-    record.write_text(record.read_text().replace('"format": 1', '"format": 2'))
-    assert "newer glmsim" in glmsim("status", copy, status=2).stderr
-
-
-def test_a_study_of_format_1_opens(tmp_path):
-    study = shutil.copytree(ROOT / "tests/stored/format1", tmp_path / "study")
-    glmsim("collect", study)
-    assert len(all_rows(study)) == Study.open(study).design.fits == 8
-    assert "beta" in glmsim("summarize", study).stdout
 
 
 @pytest.mark.parametrize("seed", [0, 2**40])
@@ -291,7 +250,7 @@ def test_a_fit_past_its_time_limit_is_a_row_and_the_shard_goes_on(tmp_path):
 SLOW = {"replicates": 20, "fit": {"family": "normal"}, "sampler": {"engine": "cmdstan"}}
 # Runs the command line with saves so frequent that a test can watch them.
 SAVING_OFTEN = (
-    "from glmsim.study import runner; runner.SAVE_SECONDS = 0.05; from glmsim.commands import "
+    "from glmsim.run import runner; runner.SAVE_SECONDS = 0.05; from glmsim.commands import "
     "main; main()"
 )
 
@@ -375,7 +334,7 @@ def test_the_cache_key_follows_the_source_but_not_its_comments(tmp_path):
 @pytest.mark.parametrize("shards", [1, 7, 100])
 def test_shards_cost_about_the_same(tmp_path, shards):
     design = expand(write_config(tmp_path, replicates=333, data={"n": [20, 300, 5000]})).design
-    costs = np.repeat(fit_seconds(design).sum(axis=1), design.replicates)
-    totals = np.bincount(assignment(design, shards).ravel(), costs)[1:]
-    assert len(totals) == shards
+    costs, edges = Costs(design), shard_edges(design, shards)
+    totals = np.array([costs.of(of_shard(edges, shard + 1)) for shard in range(shards)])
+    assert totals.sum() == pytest.approx(costs.total)
     assert totals.max() < 1.15 * totals.mean()

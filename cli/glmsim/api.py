@@ -13,9 +13,9 @@ import polars as pl
 
 from glmsim.config.names import choose
 from glmsim.errors import GlmsimError, InputError, unknown
-from glmsim.study.collect import EXCLUDED, RESULTS
-from glmsim.study.convergence import Limits
-from glmsim.study.record import Study
+from glmsim.store.convergence import Limits
+from glmsim.store.layout import EXCLUDED, RESULTS
+from glmsim.store.record import Study
 from glmsim.summary import measures, selection
 from glmsim.summary.fits import RULES, Fits
 
@@ -26,7 +26,7 @@ Where = Mapping[str, Any] | None
 
 
 class Results:
-    """A collected study.
+    """A collected study, as it was when opened.
 
     In each method, `where` keeps only some levels, as in {"fit_family": ["beta", "normal"]}, and
     `exclude` is "fit", "replicate" or "none".
@@ -39,12 +39,12 @@ class Results:
     @property
     def results(self) -> pl.DataFrame:
         """One row for each fit that converged."""
-        return pl.read_parquet(self.folder / RESULTS, glob=False)
+        return self._fits.collection.scan(RESULTS).collect()
 
     @property
     def excluded(self) -> pl.DataFrame:
         """One row for each other fit, with its `reason`."""
-        return pl.read_parquet(self.folder / EXCLUDED, glob=False)
+        return self._fits.collection.scan(EXCLUDED).collect()
 
     @property
     def missing(self) -> int:
@@ -54,7 +54,12 @@ class Results:
     @property
     def limits(self) -> Limits:
         """The convergence limits that `collect` applied."""
-        return self._fits.limits
+        return self._fits.collection.limits
+
+    @property
+    def outdated(self) -> list[str]:
+        """In words, the rows that today's software would make otherwise."""
+        return self._fits.collection.outdated
 
     @property
     def criteria(self) -> list[str]:
@@ -91,11 +96,17 @@ class Results:
             raise InputError(unknown("figure", name, figures))
         return figures[name]
 
-    def report(self, *, exclude: str = "fit", where: Where = None) -> tuple[Path, list[str]]:
-        """Write the report. Returns its path, and its findings."""
+    def report(
+        self,
+        output: str | PathLike[str] | None = None,
+        *,
+        exclude: str = "fit",
+        where: Where = None,
+    ) -> tuple[Path, list[str]]:
+        """Write the report to a folder or an .html file. Returns its path, and its findings."""
         from glmsim.report.study_page import write_report
 
-        return write_report(self._view(exclude, where))
+        return write_report(self._view(exclude, where), Path(output or self.folder))
 
     def _view(self, exclude: str, where: Where) -> Fits:
         if not isinstance(where, Mapping | None):
@@ -145,9 +156,7 @@ def fit(
     from glmsim.engines.draws import Settings
 
     try:
-        source = (
-            Path(data) if isinstance(data, str | PathLike) else pl.DataFrame(data, strict=False)
-        )
+        source = Path(data) if isinstance(data, str | PathLike) else _as_frame(data)
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise InputError(f"the data cannot be made into a table: {error}") from None
     if (
@@ -166,3 +175,21 @@ def fit(
     draws = fitted.draws | {table["term"][-1]: fitted.phi}
     frame = pl.DataFrame({name: chains.ravel() for name, chains in draws.items()})
     return Fit(table, frame, fitted.measures, fitted.pointwise["residual"], posed.notes)
+
+
+def _as_frame(data: Any) -> pl.DataFrame:
+    import pandas
+
+    # polars would forget the order of a pandas categorical.
+    columns = dict(data.items()) if isinstance(data, pandas.DataFrame | Mapping) else {}
+    factors = {
+        name: pandas.Categorical(values).rename_categories(str)
+        for name, values in columns.items()
+        if isinstance(getattr(values, "dtype", None), pandas.CategoricalDtype)
+    }
+    if not factors:
+        return pl.DataFrame(data, strict=False)
+    for name, factor in factors.items():
+        labels = pl.Series([*factor.categories, None], dtype=pl.Enum(list(factor.categories)))
+        columns[name] = labels.gather(factor.codes)  # the code of a missing value is -1
+    return pl.DataFrame({str(name): values for name, values in columns.items()}, strict=False)

@@ -61,7 +61,7 @@ def config_from_data(
     formula = parse_formula(formula).text  # terms must be named as `plan` will name them
     problem = pose(data, formula, model_names, [], scale)
     rows = {name: values.tolist() for name, values in problem.data.table.items()}
-    check_treatment(Resampled(problem.predictors.formula, treatment, rows))
+    check_treatment(Resampled(problem.predictors.formula, treatment, rows, problem.data.levels))
     fits = [compare.fit(problem, model, Settings("fast"), seed=0) for model in problem.models]
     truths = compare.ranked(fits)
     if not model_names:  # a normal truth would leave the range that the other models need

@@ -8,6 +8,7 @@ import polars as pl
 
 from glmsim.check.problem import Problem
 from glmsim.dataset.generate import stream
+from glmsim.design.columns import metric_columns
 from glmsim.engines import dispatch, program
 from glmsim.engines.draws import Draws, Settings
 from glmsim.errors import FitError
@@ -17,8 +18,7 @@ from glmsim.model.assemble import Model, assemble
 from glmsim.model.numerics import Array, quiet
 from glmsim.model.posterior import Posterior
 from glmsim.rows.assess import Assessment, Measures, finite
-from glmsim.rows.schema import metric_columns
-from glmsim.study.convergence import Limits
+from glmsim.store.convergence import Limits
 
 _QUANTILES = {"q025": 0.025, "q50": 0.5, "q975": 0.975}
 _MEASURES = [

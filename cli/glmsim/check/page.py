@@ -11,8 +11,8 @@ from glmsim.check.problem import Problem
 from glmsim.errors import InputError
 from glmsim.report import style
 from glmsim.report.page import Exhibit, Section, write_page
-from glmsim.study.convergence import Limits
-from glmsim.study.record import RECORD_NAME
+from glmsim.store import layout
+from glmsim.store.convergence import Limits
 from glmsim.tables.text import cells, with_errors
 from glmsim.tables.write import write_csv
 
@@ -20,7 +20,8 @@ _TABLES = ("comparison.csv", "coefficients.csv", "residuals.csv")
 
 
 def require_usable(folder: Path, data: Path) -> None:
-    if (folder / RECORD_NAME).exists():
+    layout.require_not_own(folder)
+    if layout.is_study(folder):
         raise InputError(
             f"{folder} is a study, whose report would be overwritten; choose another folder"
         )

@@ -88,7 +88,7 @@ def pose(
             raise InputError(
                 _outside(data, formula.response, y, scale, support, f"{family}:{link}")
             )
-    predictors = Predictors(formula, data.table)
+    predictors = Predictors(formula, data.table, data.levels, MAX_COEFFICIENTS)
     _require_estimable(data, predictors, y)
     prior = _prior(priors, predictors.parametric)
     return Problem(

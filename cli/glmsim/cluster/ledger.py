@@ -6,18 +6,24 @@ Each keeps the plan as it was then, so that the study can be extended while it w
 
 import hashlib
 import json
+import os
 import secrets
-from dataclasses import dataclass
+import zlib
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
+from pyroaring import BitMap
 
-from glmsim import files
+from glmsim.errors import GlmsimError
 from glmsim.model.numerics import Array
-from glmsim.study.record import Study
+from glmsim.plan.shards import of_shard
+from glmsim.store import checksum, layout
+from glmsim.store.record import Study
 
-_NOTE, _FITS = "submission.json", "fits.npz"
+_NOTE, _FITS = "submission.json", "fits.bitmap"
+_NOTED = ("shards", "job_id", "cluster", "user", "spans", "cmdstan", "fits_checksum")
+ENDED = "ended"  # the collector leaves this file, whatever its outcome
 
 
 def _prefix(study: Study) -> str:
@@ -28,73 +34,90 @@ def _prefix(study: Study) -> str:
 @dataclass
 class Submission:
     folder: Path
-    shards: list[int]  # one for each task, in order; none for the job that collects
+    shards: list[int] = field(default_factory=list)  # one for each task, in order
+    cluster: str | None = None
     job_id: str | None = None
+    user: int = field(default_factory=os.getuid)
+    spans: list[tuple[int, int]] = field(default_factory=list)  # of each shard's fit numbers
+    cmdstan: str = ""
+    fits_checksum: int = 0
 
     @classmethod
-    def draft(cls, study: Study, shards: list[int]) -> "Submission":
-        """Named, but not yet on disk."""
-        root = study.folder.resolve() / "slurm"
+    def draft(cls, study: Study, shards: list[int], cluster: str | None) -> "Submission":
+        """Named, but not yet on disk. The job that collects has no shards."""
+        root = study.folder.resolve() / layout.JOBS
         count = len(list(root.glob("glmsim-*")))
         kind = "fit" if shards else "collect"
-        return cls(root / f"{_prefix(study)}-{count + 1:04d}-{kind}-{secrets.token_hex(2)}", shards)
+        name = f"{_prefix(study)}-{count + 1:04d}-{kind}-{secrets.token_hex(2)}"
+        return cls(root / name, shards, cluster)
 
     @classmethod
     def open(cls, folder: Path) -> "Submission":
-        return cls(folder, **json.loads((folder / _NOTE).read_text()))
+        """A note that cannot be read leaves a job without an id, which `submit` replaces."""
+        try:
+            note = checksum.verified_json(json.loads((folder / _NOTE).read_bytes()))
+        except (ValueError, FileNotFoundError):
+            return cls(folder)
+        return cls(folder, **{name: note[name] for name in _NOTED})
 
     @property
     def name(self) -> str:
         return self.folder.name
 
-    def write(self, study: Study, fits: Array, shard_of: Array) -> None:
+    @property
+    def collects(self) -> bool:
+        return "-collect-" in self.name
+
+    def write(self, study: Study, fits: BitMap, edges: Array, cmdstan: str) -> None:
         self.folder.mkdir(parents=True)
         if self.shards:
             Study(self.folder, study.record).save()
-            mine = fits & np.isin(shard_of, self.shards)[..., None]
-            np.savez_compressed(self.folder / _FITS, fits=mine, shard_of=shard_of)
+            mine = fits & BitMap().union(*(of_shard(edges, shard) for shard in self.shards))
+            mine.run_optimize()
+            content = mine.serialize()
+            (self.folder / _FITS).write_bytes(content)
+            self.spans = [(int(edges[shard - 1]), int(edges[shard])) for shard in self.shards]
+            self.cmdstan, self.fits_checksum = cmdstan, zlib.crc32(content)
         self.note_job(None)
 
     def note_job(self, job_id: str | None) -> None:
         self.job_id = job_id
-        files.write_text(self.folder / _NOTE, json.dumps({"shards": self.shards, "job_id": job_id}))
+        checksum.write_json(self.folder / _NOTE, {name: getattr(self, name) for name in _NOTED})
 
     @cached_property
-    def study(self) -> Study:
-        """The study, with its plan as it was submitted."""
-        return Study(self.folder.parent.parent, Study.open(self.folder).record)
+    def work(self) -> tuple[Study, BitMap] | None:
+        """The study as it was planned then, and the fits sent. None if either cannot be read."""
+        try:
+            record, content = Study.open(self.folder).record, (self.folder / _FITS).read_bytes()
+        except (GlmsimError, FileNotFoundError):
+            return None
+        if not self.shards or zlib.crc32(content) != self.fits_checksum:
+            return None
+        return Study(self.folder.parent.parent, record), BitMap.deserialize(content)
 
-    def work(self) -> tuple[Array, Array]:
-        """The fits that it was sent to do, and each dataset's shard."""
-        with np.load(self.folder / _FITS) as stored:
-            return stored["fits"], stored["shard_of"]
+    def fits(self, now: Study, tasks: list[int] | None = None) -> BitMap:
+        """The fits of these tasks, or of all, that today's plan has, by today's numbers."""
+        if self.work is None or self.work[0].record.identity != now.record.identity:
+            return BitMap()
+        then, fits = self.work
+        if tasks is not None:
+            fits = fits & BitMap().union(*(BitMap(range(*self.spans[task])) for task in tasks))
+        return now.design.slots.renumbered(fits, then.design.slots)
 
-    def shard_by_fit(self, now: Study) -> Array:
-        """Laid out as today's plan: the shard that was to do each fit here, or 0."""
-        design, then = now.design, self.study.design
-        result = np.zeros((len(design.conditions), design.replicates, len(design.models)), np.int32)
-        if self.study.record.identity == now.record.identity:
-            fits, shard_of = self.work()
-            ids = ([c.id for c in d.conditions] for d in (design, then))
-            _, *conditions = np.intersect1d(*ids, return_indices=True)  # type: ignore[call-overload]
-            _, *models = np.intersect1d(list(design.models), list(then.models), return_indices=True)
-            replicates = np.arange(min(design.replicates, then.replicates))
-            new, old = (np.ix_(c, replicates, m) for c, m in zip(conditions, models, strict=True))
-            result[new] = (fits * shard_of[..., None])[old]
-        return result
+    def count_by_task(self, fits: BitMap, now: Study) -> list[int]:
+        """`fits` are some of its own, by today's numbers."""
+        assert self.work
+        fits = self.work[0].design.slots.renumbered(fits, now.design.slots)
+        return [fits.range_cardinality(*span) for span in self.spans]
 
-    def task_id(self, shard: int) -> str:
-        return (
-            f"{self.job_id}_{self.shards.index(shard)}"
-            if len(self.shards) > 1
-            else f"{self.job_id}"
-        )
+    def task_id(self, task: int) -> str:
+        return f"{self.job_id}_{task}" if len(self.shards) > 1 else f"{self.job_id}"
 
-    def log(self, shard: int) -> Path:
-        return self.folder / f"{self.task_id(shard)}_0_log.out"
+    def log(self, task: int) -> Path:
+        return self.folder / f"{self.task_id(task)}_0_log.out"
 
 
 def submissions(study: Study) -> list[Submission]:
     """Oldest first."""
-    notes = (study.folder / "slurm").glob(f"{_prefix(study)}-*/{_NOTE}")
-    return [Submission.open(note.parent) for note in sorted(notes)]
+    folders = layout.listing(study.folder / layout.JOBS)
+    return [Submission.open(path) for path in folders if path.name.startswith(_prefix(study))]

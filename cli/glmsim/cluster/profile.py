@@ -14,10 +14,11 @@ from glmsim.files import RESOURCES
 
 # glmsim sets these itself, or could not follow its jobs with them.
 _OWN_OPTIONS = (
-    *("account", "array", "chdir", "clusters", "cpus-per-task", "dependency", "error", "job-name"),
+    *("account", "array", "chdir", "cpus-per-task", "dependency", "error", "job-name"),
     *("mem", "nodes", "ntasks", "ntasks-per-node", "open-mode", "output", "parsable", "partition"),
     *("qos", "quiet", "signal", "test-only", "time", "wait", "wrap"),
 )
+NO_MEMORY = "none"  # for sites that forbid memory requests
 
 
 def minutes(text: str) -> int:
@@ -39,6 +40,10 @@ def megabytes(text: str) -> int:
     return math.ceil(float(found[1]) * 1024 ** ("KMGT".index(found[2] or "M") - 1))
 
 
+def _memory(text: str) -> int | str:
+    return NO_MEMORY if text.lower() in (NO_MEMORY, "false") else megabytes(text)
+
+
 def _name(text: str) -> str:
     if not re.fullmatch(r"[\w.,@+:/-]+", text):
         raise InputError(
@@ -55,6 +60,11 @@ def _extra_options(raw: Any) -> dict[str, str | bool]:
         name = key.removeprefix("--").replace("_", "-").lower()
         if not re.fullmatch(r"[a-z][a-z0-9-]+", name):
             raise MisplacedError((key,), f"{key!r} is not the long name of an sbatch option")
+        name = "clusters" if name == "cluster" else name
+        if name in ("clusters", "mem-per-cpu") and (
+            not isinstance(value, str) or value.lower() == "true"
+        ):
+            raise MisplacedError((key,), f"{key!r} needs a value")
         if any(own.startswith(name) for own in _OWN_OPTIONS):  # sbatch accepts abbreviations
             raise MisplacedError((key,), f"{key!r} is set by glmsim, or by a key of the profile")
         if value is None or str(value).lower() == "true":
@@ -78,7 +88,7 @@ class Profile(Section):
     qos: Name | None = None
     time: Annotated[int, reader(minutes)] | None = None
     cpus_per_task: Count = 1
-    mem: Annotated[int, reader(megabytes)] | None = None
+    mem: Annotated[int | str, reader(_memory)] | None = None
     max_array_size: Count | None = None
     max_concurrent: Count | None = None
     max_requeues: Annotated[Whole, Field(ge=0, le=1000)] = 5

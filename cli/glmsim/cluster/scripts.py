@@ -1,5 +1,6 @@
 """Job scripts, by way of submitit."""
 
+import re
 import shlex
 import subprocess
 import sys
@@ -13,10 +14,12 @@ from submitit.slurm.slurm import _make_sbatch_string
 
 from glmsim.cluster import slurm
 from glmsim.cluster.ledger import Submission
-from glmsim.cluster.profile import Profile
+from glmsim.cluster.losses import ATTEMPT
+from glmsim.cluster.profile import NO_MEMORY, Profile, megabytes
 from glmsim.errors import GlmsimError
 from glmsim.threads import ONE_THREAD
 
+_MARK_ATTEMPT = f'echo "{ATTEMPT} $((${{SLURM_RESTART_COUNT:-0}} + 1))"'
 # The script outlives a killed task, so it is the one to remove the scratch files.
 _SCRATCH = [
     'scratch=$(mktemp -d "${TMPDIR:-/tmp}/glmsim-job-XXXXXX")',
@@ -26,6 +29,16 @@ _SCRATCH = [
     "export " + " ".join(f"{name}={value}" for name, value in ONE_THREAD.items()),
 ]
 _COLLECT_MINUTES, _COLLECT_MEGABYTES = 30, 2000
+_COLLECTED_A_MINUTE = 5_000_000  # a fifth of the measured pace
+_ADVICE = {
+    r"MaxSubmit|SubmitJobsLimit": (
+        "Every queued task counts against your submit limit. Submit again as jobs finish, or "
+        "lower max_array_size in the profile, or plan fewer shards."
+    ),
+    r"MaxWallDuration|time limit is invalid": (
+        "Your QOS, account or partition allows less time for a job. Lower time in the profile."
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +47,7 @@ class Request:
 
     submission: Submission
     profile: Profile
+    planned_fits: int
     after: Sequence[str] = ()
 
     @property
@@ -41,12 +55,18 @@ class Request:
         profile, is_fit = self.profile, bool(self.submission.shards)
         assert profile.time
         cpus = profile.cpus_per_task if is_fit else 1
-        memory = profile.mem if is_fit or profile.mem is None else _COLLECT_MEGABYTES
-        requeue = {} if "no-requeue" in profile.sbatch else {"requeue": True}
+        memory, options = None if profile.mem == NO_MEMORY else profile.mem, dict(profile.sbatch)
+        if "no-requeue" not in options:
+            options["requeue"] = True
+        if not is_fit and "mem-per-cpu" in options:
+            options["mem-per-cpu"] = max(megabytes(options["mem-per-cpu"]), _COLLECT_MEGABYTES)
+        if not is_fit and memory is not None:
+            memory = _COLLECT_MEGABYTES
+        collecting = _COLLECT_MINUTES + self.planned_fits // _COLLECTED_A_MINUTE
         return {
             **profile.model_dump(include={"partition", "account", "qos"}),
             "job_name": self.submission.name,
-            "time": profile.time if is_fit else min(profile.time, _COLLECT_MINUTES),
+            "time": profile.time if is_fit else min(profile.time, collecting),
             "ntasks_per_node": 1,
             "cpus_per_task": cpus,
             "mem": None if memory is None else f"{memory}M",
@@ -56,9 +76,10 @@ class Request:
             "signal_delay_s": min(30, 5 * profile.time),
             "wckey": None,
             "stderr_to_stdout": True,
-            "setup": ["set -e", *profile.setup, *_SCRATCH],
-            "srun_args": [f"--cpus-per-task={cpus}"],
-            "additional_parameters": requeue | profile.sbatch,
+            "setup": ["set -e", _MARK_ATTEMPT, *profile.setup, *_SCRATCH],
+            # srun would take over the job's --export, and lose what the lines above have set.
+            "srun_args": [f"--cpus-per-task={cpus}", "--export=ALL"],
+            "additional_parameters": options,
         }
 
     def script(self) -> str:
@@ -67,11 +88,13 @@ class Request:
         count = tasks if tasks > 1 else None
         return _make_sbatch_string(command, folder, map_count=count, **self.parameters)
 
-    def test(self) -> None:
+    def test(self) -> str:
+        """When Slurm expects the job to start, in a form that sorts."""
         try:
-            slurm.call("sbatch", "--test-only", script=self.script())
+            answer = slurm.call("sbatch", "--test-only", script=self.script())
         except GlmsimError as error:
             raise GlmsimError(_refusal(error)) from None
+        return "".join(re.findall(r"to start at (\S+)", answer))
 
     def send(self, function: Callable[..., None], arguments: list[tuple[Any, ...]]) -> str:
         # Our own count of restarts is the bound, so submitit's must not come first.
@@ -90,10 +113,6 @@ class Request:
 
 
 def _refusal(error: Exception) -> str:
-    message = f"Slurm refused the job:\n{str(error).strip()}"
-    if "submit" in str(error).lower() and "limit" in str(error).lower():
-        message += (
-            "\nEvery queued task counts against your submit limit. Submit again as jobs finish, or "
-            "lower max_array_size in the profile, or plan fewer shards."
-        )
-    return message
+    # Slurm ends each of these refusals with one line that lists every kind of limit.
+    advice = [text for pattern, text in _ADVICE.items() if re.search(pattern, str(error))]
+    return "\n".join(["Slurm refused the job:", str(error).strip(), *advice])

@@ -8,17 +8,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from glmsim.cluster.profile import minutes
-from glmsim.errors import GlmsimError, InputError
+from glmsim.errors import GlmsimError
 
 _ENDED = (
     *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY"),
     *("PREEMPTED", "REVOKED", "TIMEOUT"),
 )
+# Reasons for waiting that never clear by themselves. The holds are worded in several ways:
+# "launch failed", "launch failure limit exceeded" and "user env retrieval failed".
+_STUCK = re.compile(r"requeued[ _]held|JobHoldMaxRequeue|MaxWallDurationPerJob|NeverSatisfied")
 
 
 @dataclass(frozen=True)
 class QueuedTask:
+    cluster: str | None
     name: str
     job_id: str  # of the whole array
     task_id: str
@@ -35,6 +38,10 @@ class QueuedTask:
     def is_live(self) -> bool:
         """Whether it will still do work. One that is COMPLETING may have been cancelled."""
         return self.is_listed and self.state != "COMPLETING"
+
+    @property
+    def is_stuck(self) -> bool:
+        return self.state in ("PENDING", "REQUEUE_HOLD") and bool(_STUCK.search(self.reason))
 
 
 def is_available() -> bool:
@@ -53,49 +60,65 @@ def clean_environment() -> Iterator[None]:
         os.environ.update(hidden)
 
 
-def call(*command: str, script: str | None = None, timeout: float = 120) -> str:
+def call(
+    program: str,
+    *arguments: str,
+    cluster: str | None = None,
+    script: str | None = None,
+    timeout: float = 120,
+) -> str:
+    """What it prints. Without `cluster`, it asks this machine's own."""
+    command = [program, *([f"--clusters={cluster}"] if cluster else []), *arguments]
     try:
         with clean_environment():
             result = subprocess.run(
                 command, input=script, capture_output=True, text=True, timeout=timeout
             )
     except subprocess.TimeoutExpired:
-        raise GlmsimError(f"{command[0]} gave no answer in {timeout:g} seconds") from None
+        raise GlmsimError(f"{program} gave no answer in {timeout:g} seconds") from None
     if result.returncode:
-        raise GlmsimError(result.stderr.strip() or f"{command[0]} failed")
-    return result.stdout
+        raise GlmsimError(result.stderr.strip() or f"{program} failed")
+    return result.stdout + result.stderr * (program == "sbatch")  # --test-only answers there
 
 
-def queue(names: list[str]) -> list[QueuedTask]:
+def table(output: str) -> list[list[str]]:
+    """Fields apart by bars. With --clusters, a heading comes first whatever the options say."""
+    return [line.split("|") for line in output.splitlines() if "|" in line]
+
+
+def queue(cluster: str | None, user: int, names: list[str]) -> list[QueuedTask]:
     """The tasks with these job names, including those that ended in the last few minutes."""
-    if not names:
-        return []
     options = ("--noheader", "--all", "--array", "--states=all", "--format=%j|%F|%i|%K|%T|%C|%r")
-    tasks = []
-    for line in call("squeue", *options, f"--name={','.join(names)}").splitlines():
-        name, job_id, task_id, index, state, cpus, reason = line.split("|", 6)
-        position = int(index) if index.isdigit() else 0
-        tasks.append(QueuedTask(name, job_id, task_id, position, state, reason, int(cpus)))
-    return tasks
+    # Asked for one user, the controller sends only that user's jobs.
+    listing = call(
+        "squeue", *options, f"--user={user}", f"--name={','.join(names)}", cluster=cluster
+    )
+    return [
+        QueuedTask(
+            *(cluster, name, job_id, task_id, int(index) if index.isdigit() else 0),
+            *(state, "|".join(reason), int(cpus)),
+        )
+        for name, job_id, task_id, index, state, cpus, *reason in table(listing)
+    ]
 
 
-def final_states(job_ids: list[str]) -> dict[str, str]:
+def final_states(cluster: str | None, job_ids: list[str]) -> dict[str, str]:
     """How tasks ended, by id, where the site keeps accounts.
 
     The tasks of an array that never started share one line, such as 7_[2-9], here under "7".
     """
-    if not job_ids or not shutil.which("sacct"):
-        return {}
+    options = ("-nPX", "-o", "JobID,State", "-j", ",".join(job_ids))
     try:
-        listing = call("sacct", "-nPX", "-o", "JobID,State", "-j", ",".join(job_ids), timeout=5)
-    except GlmsimError:
+        listing = call("sacct", *options, cluster=cluster, timeout=5)
+    except (GlmsimError, FileNotFoundError):
         return {}
     return dict(re.findall(r"^(\d+(?:_\d+)?)\S*\|(\w+)", listing, re.MULTILINE))
 
 
-def cancel(job_ids: list[str]) -> None:
-    if job_ids:
-        call("scancel", "--quiet", *job_ids)
+def cancel(tasks: list[QueuedTask], whole_jobs: bool = False) -> None:
+    for cluster in {task.cluster for task in tasks}:
+        ids = {t.job_id if whole_jobs else t.task_id for t in tasks if t.cluster == cluster}
+        call("scancel", "--quiet", *sorted(ids), cluster=cluster)
 
 
 def is_being_preempted(job_id: str) -> bool:
@@ -105,23 +128,3 @@ def is_being_preempted(job_id: str) -> bool:
     except (GlmsimError, OSError):
         return False
     return "JobState=RUNNING" in details and bool(re.search(r"\bPreemptTime=\d", details))
-
-
-def max_array_size() -> int:
-    found = re.search(
-        r"^MaxArraySize\s*=\s*(\d+)", call("scontrol", "show", "config"), re.MULTILINE
-    )
-    return max(int(found[1]), 1) if found else 1001  # 0 turns arrays off: one task a job
-
-
-def time_limit(partition: str | None) -> int | None:
-    """The longest job, in minutes, that every named partition (or the default one) allows."""
-    rows = [line.split("|") for line in call("sinfo", "-ah", "-o", "%P|%l").splitlines()]
-    limits = {name.removesuffix("*"): limit for name, limit in rows}
-    names = partition.split(",") if partition else [n[:-1] for n, _ in rows if n.endswith("*")]
-    for name in names:
-        if name not in limits:
-            raise InputError(
-                f"there is no partition {name!r}; this cluster has {', '.join(limits)}"
-            )
-    return min((minutes(limits[name]) for name in names if limits[name][0].isdigit()), default=None)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from pathlib import Path
 import submitit
 
 from glmsim.errors import GlmsimError
-from glmsim.study.stop import Stop
+from glmsim.run.stop import Stop
 
 
 @contextmanager
@@ -42,39 +43,65 @@ class FitShard:
             if restarts >= max_requeues:
                 raise GlmsimError(f"out of time after {restarts} requeues; submit again to go on")
             assert callable(requeue)
-            requeue(signal.SIGUSR2, None)
+            try:
+                requeue(signal.SIGUSR2, None)
+            except (subprocess.SubprocessError, FileNotFoundError):
+                cause = "preempted" if stop.signal == signal.SIGTERM else "out of time"
+                raise GlmsimError(
+                    f"{cause}, and the profile or the site allows no requeue; the finished fits "
+                    "are saved, so submit again to go on"
+                ) from None
 
 
 def _fit(folder: Path, shard: int, executable: Path, stop: Stop) -> bool:
     """Whether the shard is finished."""
     # Imported only now that signals are handled, because this takes a second.
+    import numpy as np
+    from pyroaring import BitMap
+
     from glmsim.cluster.ledger import Submission
-    from glmsim.study.record import Study
-    from glmsim.study.runner import allowed_cpus, run_shards
-    from glmsim.study.store import Scan
+    from glmsim.engines.program import Program
+    from glmsim.run.admission import examine, is_admitted
+    from glmsim.run.runner import allowed_cpus, run_shards
+    from glmsim.store.record import Study
+    from glmsim.store.scan import Scan
+    from glmsim.store.software import software
 
     submission = Submission.open(folder)
-    study = submission.study
-    study.require_same_code()
+    if submission.work is None:
+        raise GlmsimError("this job's files are damaged, or from an earlier glmsim; submit again")
+    study, fits = submission.work
     if Study.open(study.folder).record.identity != study.record.identity:
         raise GlmsimError("the study was planned anew with other settings; submit it again")
     if not executable.exists():
         raise GlmsimError(f"this node cannot see {executable}; put GLMSIM_HOME on shared storage")
-    fits, shard_of = submission.work()
-    fits &= (shard_of == shard)[..., None]
-    missing = fits & Scan.of(study, shard).missing
-    print(f"Shard {shard}: {missing.sum():,} fits to do on {allowed_cpus()} CPUs", flush=True)
-    run_shards(study, missing, shard_of, executable, allowed_cpus(), stop)
-    return not (stop.signal and (fits & Scan.of(study, shard).missing).any())
+    program = Program(executable, submission.cmdstan)
+    if not is_admitted(study, software(program.cmdstan_version)):  # upgraded while it waited
+        examine(Scan.of(study), program)
+    span = submission.spans[submission.shards.index(shard)]
+    fits &= BitMap(range(*span))
+
+    def left() -> BitMap:
+        scan = Scan.of(study, shard)
+        return fits - (scan.done - scan.outdated)
+
+    missing, edges = left(), np.repeat(span, [shard, 1])  # the shards before it are empty
+    print(f"Shard {shard}: {len(missing):,} fits to do on {allowed_cpus()} CPUs", flush=True)
+    run_shards(study, missing, edges, program, allowed_cpus(), stop)
+    return not (stop.signal and left())
 
 
 def collect_study(folder: str) -> None:
-    from glmsim.study.collect import collect
-    from glmsim.study.record import Study
+    from glmsim.cluster.ledger import ENDED
+    from glmsim.store.collect import collect
+    from glmsim.store.record import Study
 
     with _plain_errors():
-        study = Study.open(Path(folder))
-        outcome = collect(study, study.record.limits)
+        try:
+            study = Study.open(Path(folder))
+            outcome = collect(study, study.record.limits)
+        finally:
+            (submitit.JobEnvironment().paths.folder / ENDED).touch()
         print(
             f"Kept {outcome.kept:,} fits; lost {outcome.lost.total():,}.", *outcome.notes, sep="\n"
         )

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from glmsim import __version__
-from glmsim.commands import analysis, cluster, start, study
+from glmsim.commands import analysis, cluster, start, study, terminal
 from glmsim.errors import GlmsimError
 from glmsim.threads import ONE_THREAD
 
@@ -23,7 +23,7 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly, as `| head` expects
         except (GlmsimError, OSError) as error:
-            click.echo(f"Error: {error}", err=True)
+            terminal.echo(f"Error: {error}", err=True)
             sys.exit(getattr(error, "exit_status", 1))
 
 

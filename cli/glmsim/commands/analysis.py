@@ -1,11 +1,12 @@
 """Commands that turn results, or a user's own data, into findings."""
 
+import os
 from pathlib import Path
 
 import click
 
-from glmsim.commands import options
-from glmsim.errors import InputError
+from glmsim.commands import options, terminal
+from glmsim.errors import GlmsimError, InputError
 
 _by_rule = click.option(
     "--exclude",
@@ -69,30 +70,31 @@ def summarize(
       glmsim summarize studies/unit --where data_link=logit -o logit.csv
     """
     from glmsim import api
-    from glmsim.commands import measures
-    from glmsim.study.collect import EXCLUDED, RESULTS
-    from glmsim.study.convergence import Limits
+    from glmsim.commands import display, measures
+    from glmsim.store import layout
+    from glmsim.store.convergence import Limits
     from glmsim.tables.write import write_table
 
     study = api.open_study(folder)
-    if output and output.resolve() in [(folder / name).resolve() for name in (RESULTS, EXCLUDED)]:
-        raise InputError(f"{output} holds the study's fits; choose another name")
+    if output:
+        layout.require_not_own(output)
     columns = [name.strip() for name in ",".join(by).split(",") if name.strip()] if by else None
     method = study.selection if selection else study.summarize
     table = method(columns, exclude=rule, where=_filters(where))
     if missing := study.missing:
-        click.echo(
+        terminal.echo(
             f"Note: the study is incomplete; {missing:,} fits have not been collected.", err=True
         )
+    display.notes(study.outdated)
     if study.limits != Limits():
-        click.echo(f"Note: the fits were collected with {study.limits}.", err=True)
+        terminal.echo(f"Note: the fits were collected with {study.limits}.", err=True)
     if output:
         write_table(table, output)
-        click.echo(f"Wrote {len(table):,} rows to {output}", err=True)
+        terminal.echo(f"Wrote {len(table):,} rows to {output}", err=True)
     else:
         measures.show_summary(table)
         if study.criteria and not selection:
-            click.echo(
+            terminal.echo(
                 "--selection shows what picking the model by each criterion gives.", err=True
             )
 
@@ -101,7 +103,10 @@ def summarize(
 @options.study
 @_where
 @_by_rule
-def report(folder: Path, where: tuple[str, ...], rule: str) -> None:
+@click.option(
+    "-o", "output", metavar="DIR", type=options.PATH, help="Another folder, or a name in .html."
+)
+def report(folder: Path, output: Path | None, where: tuple[str, ...], rule: str) -> None:
     """Write STUDY/report.html, with its figures and tables as files in STUDY/report/.
 
     \b
@@ -110,9 +115,12 @@ def report(folder: Path, where: tuple[str, ...], rule: str) -> None:
     """
     from glmsim import api
 
-    path, findings = api.open_study(folder).report(exclude=rule, where=_filters(where))
-    click.echo("\n".join(f"- {finding}" for finding in findings))
-    click.echo(f"Wrote {path}", err=True)
+    study = api.open_study(folder)
+    if output is None and not os.access(folder, os.W_OK):
+        raise GlmsimError(f"{folder} is read-only; name another folder with glmsim report -o")
+    path, findings = study.report(output, exclude=rule, where=_filters(where))
+    terminal.echo("\n".join(f"- {finding}" for finding in findings))
+    terminal.echo(f"Wrote {path}", err=True)
 
 
 @click.command()
@@ -174,7 +182,6 @@ def check(
     from glmsim.check import compare, page, problem
     from glmsim.commands import display, measures
     from glmsim.engines.draws import Settings
-    from glmsim.errors import GlmsimError
 
     output = output or Path(f"{data.stem}-check")
     page.require_usable(output, data)
@@ -183,12 +190,12 @@ def check(
     display.notes(posed.notes)
     fitted = []
     for model in posed.models:
-        click.echo(f"Fitting {model.label}", err=True)
+        terminal.echo(f"Fitting {model.label}", err=True)
         fitted.append(compare.fit(posed, model, Settings(engine, draws=draws), seed, kfold))
     comparison = compare.rank(fitted)
     page.write_check(posed, fitted, comparison, output)
     measures.show_comparison(comparison)
     display.notes(compare.cautions(comparison))
-    click.echo(f"Wrote {output / 'report.html'}", err=True)
+    terminal.echo(f"Wrote {output / 'report.html'}", err=True)
     if comparison["rank"].is_null().all():
         raise GlmsimError("no model converged, so none is ranked")

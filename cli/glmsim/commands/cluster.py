@@ -1,12 +1,11 @@
 """Commands for a study on Slurm."""
 
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from glmsim.commands import options
+from glmsim.commands import options, terminal
 from glmsim.errors import GlmsimError
 
 if TYPE_CHECKING:
@@ -14,7 +13,6 @@ if TYPE_CHECKING:
     from glmsim.cluster.submit import Batch
 
 _SHOWN_LOST = 15
-_MAX_FAILED_POLLS = 20
 
 
 @click.command()
@@ -24,7 +22,10 @@ _MAX_FAILED_POLLS = 20
 )
 @click.option("--dry-run", is_flag=True, help="Print the jobs and scripts, and change nothing.")
 @click.option("--wait", is_flag=True, help="Show progress until the results are collected.")
-def submit(folder: Path, profile: Path | None, dry_run: bool, wait: bool) -> None:
+@options.redo_outdated
+def submit(
+    folder: Path, profile: Path | None, dry_run: bool, wait: bool, redo_outdated: bool
+) -> None:
     """Send to Slurm what is neither done nor queued.
 
     It is always safe to repeat, and repeating it is how to recover from any failure.
@@ -35,18 +36,14 @@ def submit(folder: Path, profile: Path | None, dry_run: bool, wait: bool) -> Non
     """
     from glmsim.cluster import submit as submitting
     from glmsim.cluster.profile import load_profile
-    from glmsim.study.record import Study
+    from glmsim.store.record import Study
 
     site = load_profile(profile)
     if dry_run:
-        _describe_batch(submitting.prepare(Study.open(folder), site))
+        _describe_batch(submitting.prepare(Study.open(folder), site, redo_outdated))
         return
-    sent = 0
-    for line in submitting.submit(folder, site):
-        click.echo(line, err=True)
-        sent += 1
-    if not sent:
-        click.echo("Nothing to send: every fit is done or queued.", err=True)
+    for line in submitting.submit(folder, site, redo_outdated):
+        terminal.echo(line, err=True)
     if wait:
         _wait(folder)
 
@@ -56,11 +53,12 @@ def _describe_batch(batch: "Batch") -> None:
 
     shards, profile = sum(map(len, batch.arrays)), batch.profile
     if not shards:
-        click.echo("Nothing to send: every fit is done or queued.")
+        only = " Would send a job to collect." * batch.needs_collector
+        terminal.echo(f"Nothing to send: every fit is done or queued.{only}")
         return
     assert profile.time
-    click.echo(
-        f"Would send {batch.fits.sum():,} fits as {shards:,} shards in {len(batch.arrays)} arrays, "
+    terminal.echo(
+        f"Would send {len(batch.fits):,} fits as {shards:,} shards in {len(batch.arrays)} arrays, "
         f"and a job to collect.\nAbout {display.core_hours(batch.seconds)} core-hours; a task has "
         f"{profile.cpus_per_task} CPUs and needs about "
         f"{display.duration(batch.seconds / shards / profile.cpus_per_task)} of its "
@@ -69,35 +67,27 @@ def _describe_batch(batch: "Batch") -> None:
     for number, members in enumerate([*batch.arrays, []]):
         title = f"Array {number + 1}: {len(members):,} shards" if members else "Collect"
         earlier = [f"ARRAY{before + 1}" for before in range(number)]
-        click.echo(f"\n# --- {title} ---\n{batch.request(members, earlier).script()}")
+        terminal.echo(f"\n# --- {title} ---\n{batch.request(members, earlier).script()}")
 
 
 def _wait(folder: Path) -> None:
     from glmsim.cluster import progress
     from glmsim.commands import display
-    from glmsim.study.collect import collect, is_collected
-    from glmsim.study.record import Study
+    from glmsim.store.collect import collect
+    from glmsim.store.collection import is_collected
+    from glmsim.store.record import Study
 
-    found, pause, failures = progress.status(Study.open(folder)), 1.0, 0
+    updates = progress.watch(folder)
+    found = next(updates)
     with display.fit_progress(found.done, found.planned) as advance:
-        while (
-            found.running_tasks
-            or found.pending_tasks
-            or (found.collector_queued and not found.missing)
-            or found.queue_problem
-        ):
-            failures = failures + 1 if found.queue_problem else 0
-            if failures > _MAX_FAILED_POLLS:
-                raise GlmsimError(f"gave up waiting; the jobs may still run. {found.queue_problem}")
-            time.sleep(pause)
-            pause = min(1.1 * pause, 30)  # a scheduler is shared, and should not be pestered
-            before, found = found, progress.status(Study.open(folder))
-            advance(count=found.done - before.done)
+        for update in updates:
+            advance(count=update.done - found.done)
+            found = update
     _describe_status(found, err=True)
     if found.missing:
         raise GlmsimError(f"{found.missing:,} fits are missing; submit again to do them")
     study = Study.open(folder)
-    if not is_collected(study):
+    if not is_collected(study, found.outdated):
         display.collected(study, collect(study, study.record.limits))
 
 
@@ -115,11 +105,11 @@ def status(folder: Path, as_json: bool) -> None:
     from dataclasses import asdict
 
     from glmsim.cluster import progress
-    from glmsim.study.record import Study
+    from glmsim.store.record import Study
 
     found = progress.status(Study.open(folder))
     if as_json:
-        click.echo(json.dumps(asdict(found), indent=2))
+        terminal.echo(json.dumps(asdict(found), indent=2))
     else:
         _describe_status(found)
 
@@ -133,6 +123,8 @@ def _describe_status(found: "Status", err: bool = False) -> None:
     if found.done:
         share = f"{found.converged / found.done:.1%}"
         lines.append(("converged", f"{found.converged:,} ({share}), by the config's limits"))
+    if found.outdated:
+        lines.append(("outdated", f"{found.outdated:,} fits; --redo-outdated replaces them"))
     if found.missing:
         left = (
             f"{found.missing:,} fits, about {display.core_hours(3600 * found.core_hours_left)} "
@@ -158,7 +150,7 @@ def _describe_status(found: "Status", err: bool = False) -> None:
         lines.append(
             ("not queued", f"{found.missing - found.queued:,} fits; use glmsim run or submit")
         )
-    click.echo("\n".join(f"{name:<11}{text}" for name, text in lines), err=err)
+    terminal.echo("\n".join(f"{name:<11}{text}" for name, text in lines), err=err)
 
 
 @click.command()
@@ -172,4 +164,4 @@ def cancel(folder: Path) -> None:
     """
     from glmsim.cluster import submit as submitting
 
-    click.echo(f"Cancelled {submitting.cancel(folder):,} tasks.", err=True)
+    terminal.echo(f"Cancelled {submitting.cancel(folder):,} tasks.", err=True)

@@ -7,25 +7,26 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
-import click
 from rich import progress
 from rich.console import Console
 
-from glmsim.plan.shards import total_seconds
-from glmsim.study.collect import EXCLUDED, RESULTS, Collected
-from glmsim.study.record import Study
+from glmsim.commands import terminal
+from glmsim.plan.costs import Costs
+from glmsim.store.collect import Collected
+from glmsim.store.layout import EXCLUDED, RESULTS
+from glmsim.store.record import Study
 
 _LOG_SECONDS = 60
 
 
 def notes(lines: Iterable[str]) -> None:
     for line in lines:
-        click.echo(f"Note: {line}", err=True)
+        terminal.echo(f"Note: {line}", err=True)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> str:
     """Aligned columns, never wrapped or cut: the first `left` hold text, the rest numbers."""
-    lines = [header, *rows]
+    lines = [[terminal.plain(cell) for cell in line] for line in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join(
         "  ".join(
@@ -54,7 +55,7 @@ def plan_summary(study: Study) -> str:
         "fits": f"{design.fits:,}",
         "shards": f"{study.record.shards:,}",
         "core-hours": (
-            f"{core_hours(total_seconds(design))} (estimated, {design.settings.engine} engine)"
+            f"{core_hours(Costs(design).total)} (estimated, {design.settings.engine} engine)"
         ),
     }
     lines = [f"  {name:<11} {value}" for name, value in counts.items()]
@@ -88,7 +89,7 @@ def fit_progress(done: int, total: int) -> Iterator[Callable[..., None]]:
                 shown = now
             if bar.disable and now - logged > _LOG_SECONDS and done > first:
                 left = (total - done) * (now - started) / (done - first)
-                click.echo(f"{done:,} of {total:,} fits, {duration(left)} left", err=True)
+                terminal.echo(f"{done:,} of {total:,} fits, {duration(left)} left", err=True)
                 logged = now
 
         yield advance
@@ -97,9 +98,11 @@ def fit_progress(done: int, total: int) -> Iterator[Callable[..., None]]:
 def collected(study: Study, outcome: Collected) -> None:
     design, lost = study.design, outcome.lost.total()
     notes(outcome.notes)
-    click.echo(f"Kept {outcome.kept:,} of {design.fits:,} fits ({outcome.limits}); lost {lost:,}.")
+    terminal.echo(
+        f"Kept {outcome.kept:,} of {design.fits:,} fits ({outcome.limits}); lost {lost:,}."
+    )
     if outcome.missing:
-        click.echo(f"Incomplete: {outcome.missing:,} fits have not been run.")
+        terminal.echo(f"Incomplete: {outcome.missing:,} fits have not been run.")
     by_model: dict[str, Counter[str]] = defaultdict(Counter)
     by_reason: Counter[str] = Counter()
     for (model_id, reason), count in outcome.lost.items():
@@ -109,5 +112,5 @@ def collected(study: Study, outcome: Collected) -> None:
         reasons = [reason for reason, _ in by_reason.most_common()]
         ordered = [*sorted(by_model.items(), key=lambda item: -item[1].total()), ("all", by_reason)]
         rows = [[name, f"{c.total():,}", *(f"{c[r]:,}" for r in reasons)] for name, c in ordered]
-        click.echo(table(["model", "lost", *reasons], rows))
-    click.echo(f"Wrote {study.folder / RESULTS} and {study.folder / EXCLUDED}", err=True)
+        terminal.echo(table(["model", "lost", *reasons], rows))
+    terminal.echo(f"Wrote {study.folder / RESULTS} and {study.folder / EXCLUDED}", err=True)

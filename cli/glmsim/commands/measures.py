@@ -1,9 +1,8 @@
 """Summaries and model comparisons in a terminal."""
 
-import click
 import polars as pl
 
-from glmsim.commands import display
+from glmsim.commands import display, terminal
 from glmsim.tables.text import cells, with_errors
 
 _HEADLINE = {
@@ -30,8 +29,8 @@ def show_summary(table: pl.DataFrame) -> None:
     columns = {key: cells(table[key], exact=True) for key in keys}
     columns |= {word: cells(table[f"{counted}_{word}"]) for word in ("used", "lost")}
     columns |= {_HEADLINE[name]: with_errors(table[name], table[f"{name}_mcse"]) for name in shown}
-    click.echo(display.table(list(columns), zip(*columns.values(), strict=True), left=len(keys)))
-    click.echo(
+    terminal.echo(display.table(list(columns), zip(*columns.values(), strict=True), left=len(keys)))
+    terminal.echo(
         "Rates are for 95% intervals, with Monte Carlo SEs in brackets. Bias, coverage and RMSE "
         "use the fits with the data's link;\nbias needs one true effect in the group, and both "
         "it and RMSE one link. -o FILE writes every measure.",
@@ -47,4 +46,4 @@ def show_comparison(table: pl.DataFrame) -> None:
         "difference (SE)": with_errors(table["elpd_diff"], table["elpd_diff_se"]),
         **{name: cells(table[name]) for name in ("aic", "dic", "waic", "crps")},
     }
-    click.echo(display.table(list(columns), zip(*columns.values(), strict=True), left=2))
+    terminal.echo(display.table(list(columns), zip(*columns.values(), strict=True), left=2))

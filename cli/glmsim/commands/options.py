@@ -14,6 +14,11 @@ replicates = click.option(
     "--replicates", type=COUNT, help="Datasets a condition, in place of the config's."
 )
 engine = click.option("--engine", type=ENGINE, help="The sampler, in place of the config's.")
+redo_outdated = click.option(
+    "--redo-outdated",
+    is_flag=True,
+    help="Also replace the stored rows that this version of glmsim would make otherwise.",
+)
 models = click.option(
     "--model",
     "models",

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from glmsim import files
-from glmsim.commands import options
+from glmsim.commands import options, terminal
 from glmsim.errors import InputError, unknown
 
 
@@ -23,7 +23,7 @@ def setup() -> None:
     from glmsim.engines import program
 
     ready = program.ensure()
-    click.echo(f"Ready: CmdStan {ready.cmdstan_version}, {ready.executable}", err=True)
+    terminal.echo(f"Ready: CmdStan {ready.cmdstan_version}, {ready.executable}", err=True)
 
 
 @click.command()
@@ -68,6 +68,9 @@ def init(
         raise InputError("--from needs --formula and --treatment, and no template")
     name = data.stem if data else (template or "demo").removesuffix(".yaml").replace("-", "_")
     output = output or Path(f"{name}.yaml")
+    from glmsim.store import layout
+
+    layout.require_not_own(output)
     if output.exists():
         raise InputError(f"{output} exists; choose another name with -o")
 
@@ -86,8 +89,8 @@ def init(
             raise InputError(unknown("template", name, shipped))
         text = shipped[name].read_text(encoding="utf-8")
     if str(output) == "-":
-        click.echo(text, nl=False)
+        terminal.echo(text, nl=False)
     else:
         output.parent.mkdir(parents=True, exist_ok=True)
         files.write_text(output, text)
-        click.echo(f"Wrote {output}", err=True)
+        terminal.echo(f"Wrote {output}", err=True)

@@ -1,11 +1,15 @@
 """Commands that plan, run and collect a study on this machine."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from glmsim.commands import options
+from glmsim.commands import options, terminal
 from glmsim.errors import GlmsimError, InputError
+
+if TYPE_CHECKING:
+    from glmsim.plan.expand import Expanded
 
 
 @click.command()
@@ -27,31 +31,19 @@ def plan(
     Example:
       glmsim plan paper_unit.yaml -o studies/unit
     """
-    _plan(config, folder, replicates, engine, shards, to_stderr=False)
-
-
-def _plan(
-    config: Path,
-    folder: Path,
-    replicates: int | None,
-    engine: str | None,
-    shards: int | None,
-    to_stderr: bool,
-) -> None:
-    from glmsim.commands import display
     from glmsim.plan.expand import expand
-    from glmsim.study.planning import write_plan
-    from glmsim.study.record import RECORD_NAME, Study
 
-    expanded = expand(config, replicates, engine)
-    before = Study.open(folder).design.fits if (folder / RECORD_NAME).exists() else 0
-    study = write_plan(expanded, folder, shards)
-    if study.design.fits < before:
-        expanded.notes.append(
-            f"the plan had {before:,} fits; any that are done but no longer planned stay in shards/"
-        )
-    display.notes(expanded.notes)
-    click.echo(display.plan_summary(study), err=to_stderr)
+    _save_plan(expand(config, replicates, engine), folder, shards, to_stderr=False)
+
+
+def _save_plan(expanded: "Expanded", folder: Path, shards: int | None, to_stderr: bool) -> None:
+    from glmsim.commands import display
+    from glmsim.store import planning
+
+    shrunk = planning.shrinkage(planning.existing(folder), expanded.design)
+    study = planning.write_plan(expanded, folder, shards)
+    display.notes([*expanded.notes, *shrunk])
+    terminal.echo(display.plan_summary(study), err=to_stderr)
 
 
 @click.command()
@@ -62,12 +54,14 @@ def _plan(
 @click.option(
     "-j", "workers", type=options.COUNT, help="Workers. Default: one for each CPU allowed."
 )
+@options.redo_outdated
 def run(
     source: Path,
     folder: Path | None,
     replicates: int | None,
     engine: str | None,
     workers: int | None,
+    redo_outdated: bool,
 ) -> None:
     """Plan, fit what is missing on this machine, and collect.
 
@@ -79,14 +73,17 @@ def run(
       glmsim run studies/unit
     """
     from glmsim.commands import display
-    from glmsim.study import collect as collecting
-    from glmsim.study.local import run_missing
-    from glmsim.study.record import Study
+    from glmsim.plan.expand import expand
+    from glmsim.run.local import Run
+    from glmsim.store import collect as collecting
+    from glmsim.store import planning
+    from glmsim.store.record import Study
+    from glmsim.store.scan import Scan
 
     if source.is_dir():
         if folder or replicates or engine:
             raise InputError(f"{source} is a study; -o, --replicates and --engine go with a config")
-        folder = source
+        folder, expanded, study = source, None, Study.open(source)
     elif folder is None:
         raise InputError(
             f"say where the study goes: glmsim run {source} -o STUDY"
@@ -94,9 +91,15 @@ def run(
             else f"{source}: there is no such config or study"
         )
     else:
-        _plan(source, folder, replicates, engine, None, to_stderr=True)
+        expanded = expand(source, replicates, engine)
+        study = planning.draft(expanded, folder)
 
-    if not run_missing(Study.open(folder), workers, display.fit_progress):
+    scan = Scan.of(study)
+    prepared = Run.prepare(scan, redo_outdated)  # it may refuse, so nothing is saved before
+    if expanded:
+        _save_plan(expanded, folder, None, to_stderr=True)
+    display.notes(scan.set_aside_damaged())
+    if prepared and not prepared.finish(workers, display.fit_progress):
         raise GlmsimError(
             f"interrupted. The finished fits are saved; go on with: glmsim run {folder}"
         )
@@ -127,8 +130,8 @@ def collect(folder: Path, allow_incomplete: bool, **stated: float | None) -> Non
     from dataclasses import replace
 
     from glmsim.commands import display
-    from glmsim.study import collect as collecting
-    from glmsim.study.record import Study
+    from glmsim.store import collect as collecting
+    from glmsim.store.record import Study
 
     study = Study.open(folder)
     changes = {name: value for name, value in stated.items() if value is not None}
@@ -149,12 +152,12 @@ def replay(folder: Path, fit_id: str, output: Path) -> None:
     Example:
       glmsim replay studies/unit 3f9c2a71be04-17-a41c09d2e7 -o one-fit
     """
+    from glmsim.commands import display
     from glmsim.engines import program
-    from glmsim.study import replay as replaying
-    from glmsim.study.record import Study
+    from glmsim.run import replay as replaying
+    from glmsim.store.record import Study
 
     study = Study.open(folder)
-    replaying.locate(study, fit_id)
-    study.require_same_code()
-    replaying.replay(study, fit_id, output, program.ensure().executable)
-    click.echo(f"Wrote {output / 'data.csv'} and {output / 'draws.parquet'}", err=True)
+    study.design.locate(fit_id)
+    display.notes(replaying.replay(study, fit_id, output, program.ensure().executable))
+    terminal.echo(f"Wrote {output / 'data.csv'} and {output / 'draws.parquet'}", err=True)

@@ -16,6 +16,7 @@ from glmsim.errors import InputError, unknown
 from glmsim.model.formula import QUOTE_HINT
 
 MAX_BYTES, MAX_VALUES, MAX_DEPTH = 500_000, 50_000, 20
+MAX_CHARACTERS = 2_000_000  # with every alias written out
 
 Place = tuple[str | int, ...]
 Schema = TypeVar("Schema", bound=BaseModel)
@@ -65,7 +66,7 @@ class Document:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lines: dict[Place, int] = {}
-        self._count = 0
+        self._count = self._characters = 0
         if not path.is_file():
             raise InputError(f"{path}: there is no such file")
         if path.stat().st_size > MAX_BYTES:
@@ -84,6 +85,9 @@ class Document:
         if len(place) > MAX_DEPTH or self._count > MAX_VALUES:
             limits = f"more than {MAX_VALUES:,} values, or nested more than {MAX_DEPTH} deep"
             raise self.error(place[:1], limits)
+        self._characters += len(str(place[-1:])) + len(node.value)
+        if self._characters > MAX_CHARACTERS:
+            raise self.error(place[:1], f"its aliases give more than {MAX_CHARACTERS:,} characters")
         kind = str(node.tag).removeprefix("tag:yaml.org,2002:")
         if kind.startswith(("!", "python")):
             raise self.error(place, f"YAML tags such as {kind!r} are not allowed")

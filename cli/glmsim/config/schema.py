@@ -23,8 +23,8 @@ from glmsim.config.fields import (
 from glmsim.config.names import canonical, family_name, link_name
 from glmsim.config.priors import PriorSection
 from glmsim.dataset import values
+from glmsim.design.columns import CONDITION_FACTORS, METRICS, MODEL_FACTORS
 from glmsim.errors import InputError
-from glmsim.rows.schema import CONDITION_FACTORS, METRICS, MODEL_FACTORS
 
 Rows = Annotated[Whole, Field(ge=5, le=1_000_000)]
 Positive = Annotated[Number, Field(gt=0)]

@@ -1,6 +1,7 @@
 """One dataset: a function of its condition and replicate alone."""
 
 import hashlib
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -55,6 +56,22 @@ class Dataset:
     @property
     def redrawn_rows(self) -> int:
         return self._training[1]
+
+    @cached_property
+    @quiet
+    def fingerprint(self) -> float:
+        """Moves by about 1 / n if any value does by its column's size, and hardly with rounding.
+
+        Shards store it, so its definition is fixed.
+        """
+        total, count = 0.0, self.condition.n
+        for position, (_, values) in enumerate(sorted(self.table.items()), 1):
+            if values.dtype.kind not in "fiu":
+                values = np.unique(values, return_inverse=True)[1]
+            if size := float(np.abs(values).max()):
+                weights = np.cos(np.arange(count) * position**0.5 + 1) + 1.5
+                total += weights @ (values / size) / count + math.log(size) / position
+        return float(total)
 
     @cached_property
     def held_out(self) -> Table:

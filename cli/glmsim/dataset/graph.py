@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from glmsim.model.numerics import Array
-from glmsim.model.predictors import Table
+from glmsim.model.predictors import Levels, Table
 
 RESPONSE = "y"
 
@@ -27,6 +27,7 @@ class Graph:
     variables: tuple[Variable, ...]  # parents before their children
     treatment: str
 
+    levels: ClassVar[Levels] = {}  # no variable is text
     response: ClassVar[str] = RESPONSE
     # A row whose response is this close to the boundary is dropped, as in the paper.
     margin: ClassVar[float] = 1e-6

@@ -9,7 +9,7 @@ import numpy as np
 
 from glmsim.model.formula import Formula
 from glmsim.model.numerics import Array
-from glmsim.model.predictors import Predictors, Table
+from glmsim.model.predictors import Levels, Predictors, Table
 from glmsim.model.priors import INTERCEPT
 
 
@@ -20,6 +20,7 @@ class Resampled:
     formula: Formula
     treatment: str
     rows: dict[str, list[float] | list[str]]  # the study's own copy, by column
+    levels: Levels  # for every column of text
 
     margin: ClassVar[float] = 0.0
     coefficients: ClassVar[tuple[str, ...]] = ()  # none of them is a result column
@@ -34,7 +35,7 @@ class Resampled:
 
     @cached_property
     def predictors(self) -> Predictors:
-        return Predictors(self.formula, self.table)
+        return Predictors(self.formula, self.table, self.levels)
 
     @cached_property
     def keys(self) -> dict[str, str]:
@@ -63,3 +64,9 @@ class Resampled:
         shift = self._centred[picked] @ np.array([truth[key] for key in self.keys.values()])
         table = {name: values[picked] for name, values in self.table.items()}
         return table | {self.response: draw_response(shift)}
+
+
+def by_code_point(rows: dict[str, list[float] | list[str]]) -> Levels:
+    """The order that a study implies where it states none."""
+    texts = {name: values for name, values in rows.items() if isinstance(values[0], str)}
+    return {name: sorted(map(str, set(values))) for name, values in texts.items()}

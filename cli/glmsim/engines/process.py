@@ -27,6 +27,7 @@ _CRASHES = {signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE}
 # CmdStan's statuses for a failed run: 1 from its main function, 70 (SOFTWARE) and 78 (CONFIG).
 _FAILURES = {1, 70, 78}
 _NO_STEP_SIZE = "Exception initializing step size"
+_STAN_WINDOWS = 75 + 25 + 50  # its default stages of adaptation
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,11 @@ class Nuts:
     def arguments(self) -> list[str]:
         adapts = self.adapt_delta is not None and self.warmup > 0
         adaptation = f"engaged=1 delta={self.adapt_delta}" if adapts else "engaged=0"
+        if adapts and self.learn_metric and self.warmup < _STAN_WINDOWS:
+            # Stan's own shares for a short warm-up. Left to it, the window would never end.
+            first, last = int(0.15 * self.warmup), max(int(0.1 * self.warmup), 1)
+            window = self.warmup - first - last
+            adaptation += f" init_buffer={first} term_buffer={last} window={window}"
         return (
             f"sample num_chains={self.chains} num_samples={self.draws} num_warmup={self.warmup} "
             f"save_warmup={int(self.watch_warmup)} adapt {adaptation} algorithm=hmc engine=nuts "

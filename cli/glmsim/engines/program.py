@@ -26,6 +26,8 @@ _TUNED = {
     "stanc_options": {"O1": True},
     "cpp_options": {"CXXFLAGS_PROGRAM+": "-O3 -DSTAN_NO_RANGE_CHECKS -fno-math-errno"},
 }
+# A login shell's flags may be for its own CPU, and a calling make's variables would override ours.
+_BUILD_VARIABLE = re.compile(r"\w*FLAGS\w*|STANC?_\w+|O|MAKEFILES|TARGET_ARCH")
 # In a process of its own, because the compiler needs its conda environment activated.
 _COMPILE = (
     "import json, sys, cmdstanpy; "
@@ -49,7 +51,7 @@ def ensure(source: Path = SOURCE, tuned: bool = True) -> Program:
     """The compiled program. Installs CmdStan and compiles only if that has not been done."""
     tools = toolchain.find_or_install()
     flags = json.dumps(_TUNED if tuned else {})
-    key = repr((source_digest(source), flags, tools, platform.machine()))
+    key = repr((source_digest(source), flags, tools, tools.settings, platform.machine()))
     name = f"{source.stem}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
     executable = toolchain.home() / "programs" / name
     if not executable.exists():
@@ -67,8 +69,8 @@ def _compile(source: Path, flags: str, tools: toolchain.Toolchain, target: Path)
         copy = Path(shutil.copytree(source.parent, Path(build) / "stan")) / source.name
         script = f'{tools.activation()}\nexec "$@"'
         command = [sys.executable, "-c", _COMPILE, str(copy), flags]
-        environment = {**os.environ, "CMDSTAN": str(tools.cmdstan)}
-        environment.pop("MAKEFLAGS", None)  # a calling make's variables would override ours
+        inherited = {k: v for k, v in os.environ.items() if not _BUILD_VARIABLE.fullmatch(k)}
+        environment = inherited | {"CMDSTAN": str(tools.cmdstan)}
         result = subprocess.run(
             ["bash", "-c", script, "compile", *command],
             env=environment,

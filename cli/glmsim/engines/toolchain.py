@@ -1,6 +1,5 @@
 """Find a CmdStan that can compile, or install conda-forge's with its compiler."""
 
-import asyncio
 import os
 import re
 import shutil
@@ -10,10 +9,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from glmsim.engines.install import install
 from glmsim.errors import GlmsimError, InputError
 
 OLDEST = (2, 37)
-_SPEC = "cmdstan>=2.37,<3"
+_CPU_FLAG = re.compile(r"(?<![\w-])-(m(arch|cpu)=(?!x86-64(\s|$)|nocona)|mavx|mfma|xHost)\S*")
 
 
 def home() -> Path:
@@ -31,6 +31,12 @@ class Toolchain:
     def conda_prefix(self) -> Path | None:
         prefix = self.cmdstan.parent.parent
         return prefix if (prefix / "conda-meta").is_dir() else None
+
+    @property
+    def settings(self) -> str:
+        """The lines of make/local, which every build reads."""
+        local = self.cmdstan / "make/local"
+        return " ".join(re.sub("#.*", "", local.read_text()).split()) if local.is_file() else ""
 
     def activation(self) -> str:
         """Shell lines that put this CmdStan's compiler on the path."""
@@ -50,6 +56,13 @@ def _inspect(cmdstan: Path) -> Toolchain | None:
     if not found or (int(found[2]), int(found[3])) < OLDEST:
         return None
     toolchain = Toolchain(cmdstan.resolve(), found[1])
+    # CmdStan's own objects were built with these too, so no flag of ours could undo them.
+    if flag := _CPU_FLAG.search(toolchain.settings):
+        print(
+            f"Passing over {cmdstan}: its make/local has {flag[0]}, which some nodes may not run",
+            file=sys.stderr,
+        )
+        return None
     has_compiler = shutil.which("make") and shutil.which(os.environ.get("CXX", "c++"))
     return toolchain if toolchain.conda_prefix or has_compiler else None
 
@@ -86,30 +99,7 @@ def find_or_install() -> Toolchain:
     with FileLock(home() / "toolchain.lock"):
         if find() is None:
             print(f"Installing CmdStan and its compiler into {_own_prefix()}", file=sys.stderr)
-            _install(_own_prefix())
+            install(_own_prefix(), home() / "downloads")
     if toolchain := find():
         return toolchain
     raise GlmsimError(f"the CmdStan in {_own_prefix()} is unusable; delete it and run glmsim setup")
-
-
-def _install(prefix: Path) -> None:
-    import rattler
-
-    async def solve_and_link() -> None:
-        cache = home() / "downloads"
-        records = await rattler.solve(
-            ["conda-forge"],
-            [_SPEC],
-            gateway=rattler.Gateway(cache_dir=cache),
-            virtual_packages=rattler.VirtualPackage.detect(),
-        )
-        await rattler.install(records, prefix, cache_dir=cache, show_progress=False)
-
-    try:
-        asyncio.run(solve_and_link())
-    except Exception as error:  # rattler's errors share no base class
-        raise GlmsimError(
-            f"could not install CmdStan from conda-forge: {error}\nRun glmsim setup on a machine "
-            "with internet access, or set CMDSTAN to a CmdStan of version 2.37 or later."
-        ) from error
-    (prefix / "complete").touch()

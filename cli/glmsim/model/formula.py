@@ -10,10 +10,12 @@ import re
 from dataclasses import dataclass
 
 from glmsim.errors import InputError, unknown
+from glmsim.model import operators
+from glmsim.model.arithmetic import ELEMENTWISE, is_comparison
+from glmsim.model.priors import INTERCEPT
 
-ELEMENTWISE = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")
 FUNCTIONS = (*ELEMENTWISE, "I", "C", "Treatment", "center", "scale", "poly", "bs", "s")
-MAX_LENGTH, MAX_CROSSINGS, MAX_POWER, MAX_BASIS = 4000, 10, 3, 50
+MAX_LENGTH, MAX_BASIS = 4000, 50
 QUOTE_HINT = "inside [ ] or { }, a value with a comma in it needs quotes"
 
 _SPELLINGS = {"factor": "C", "as.factor": "C", "TRUE": "True", "FALSE": "False"}
@@ -97,7 +99,14 @@ def _parse(text: str, sort: bool) -> Formula:
 
     terms = _terms(right)
     intercept = ("1",) in terms
-    terms = [tuple(_checked(factor) for factor in term) for term in terms if term != ("1",)]
+    checked = {factor: _checked(factor) for factor in {f for t in terms if t != ("1",) for f in t}}
+    terms = [tuple(checked[factor] for factor in term) for term in terms if term != ("1",)]
+    tests = {f for f in checked.values() if is_comparison(ast.parse(f, mode="eval").body)}
+    operators.require_margins(terms, intercept, tests)
+    if any(spell(term) == INTERCEPT for term in terms):
+        raise InputError(
+            f"a column called {INTERCEPT} would be taken for the intercept; write I({INTERCEPT})"
+        )
     if sort:
         terms = [tuple(sorted(term, key=lambda factor: spell((factor,)))) for term in terms]
         terms.sort(key=lambda term: (len(term), spell(term)))
@@ -138,20 +147,14 @@ def _disguise(word: re.Match[str], columns: list[str]) -> str:
 def _terms(right: str) -> list[tuple[str, ...]]:
     import formulaic  # slow to import, and workers are sent formulas ready parsed
 
-    outside_calls = right
-    for _ in range(20):
-        outside_calls = re.sub(r"\w+\([^()]*\)", "f", outside_calls)
     if re.search(r"[|\[\]`%@;#\\]|(?<!\d)\.(?!\d)", re.sub(r"'.*?'|\".*?\"", "", right)):
         raise InputError("list the columns by name; random effects and indexing are not supported")
-    powers = [int(power) for power in re.findall(r"\*\*\s*\(*\s*(\d+)", outside_calls)]
-    crossings = len(re.findall(r"(?<!\*)\*(?!\*)|\)\s*[:/]\s*\(", outside_calls)) + 2 * sum(powers)
-    if crossings > MAX_CROSSINGS or max(powers, default=0) > MAX_POWER:
-        raise InputError(
-            f"it crosses too many terms (the limits are {MAX_CROSSINGS} crossings and the power "
-            f"{MAX_POWER}); for a power of a column write I(x^4)"
-        )
     try:
+        if tree := formulaic.parser.DefaultFormulaParser(include_intercept=False).get_ast(right):
+            operators.count_terms(tree)
         parsed = formulaic.SimpleFormula.from_spec(right)
+        if len(parsed) > operators.MAX_TERMS:
+            raise operators.too_many()
         return [tuple(factor.expr for factor in term.factors) for term in parsed]
     except (formulaic.errors.FormulaicError, SyntaxError, RecursionError, MemoryError):
         raise InputError("it cannot be read; check its operators and brackets") from None
@@ -182,8 +185,8 @@ def _is_unsafe(node: ast.AST, labels: set[int]) -> bool:
         return node.id not in FUNCTIONS and not _PLACEHOLDER.fullmatch(node.id)
     if isinstance(node, ast.Constant):
         return isinstance(node.value, str | bytes) and id(node) not in labels
-    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow):
-        return not _PLACEHOLDER.search(ast.unparse(node))  # 9**9**9 would never finish
+    if isinstance(node, ast.Compare):
+        return len(node.ops) > 1  # R has no a < b < c
     if isinstance(node, ast.Call):
         if not isinstance(node.func, ast.Name) or node.func.id not in FUNCTIONS:
             return True

@@ -1,20 +1,37 @@
 """From a formula and a table to a design matrix, for these rows and for new ones."""
 
+import ast
 import math
+import unicodedata
 import warnings
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from glmsim.errors import InputError
-from glmsim.model.formula import ELEMENTWISE, Formula, placeholder
+from glmsim.model.arithmetic import CONTEXT, evaluable
+from glmsim.model.formula import Formula, placeholder
 from glmsim.model.numerics import Array, quiet
 from glmsim.model.posterior import Basis
 from glmsim.model.priors import INTERCEPT
 from glmsim.model.smooths import Smooth
 
 Table = dict[str, Array]
+Levels = dict[str, list[str]]  # for columns of text, their categories with the baseline first
+
+MAX_COLUMNS = 2000
+
+
+def alphabetical(labels: Iterable[str]) -> list[str]:
+    """As R sorts them in most locales: case and accents only break ties."""
+
+    def key(label: str) -> tuple[str, str]:
+        letters = unicodedata.normalize("NFKD", label.casefold())
+        return "".join(c for c in letters if not unicodedata.combining(c)), label.swapcase()
+
+    return sorted(set(labels), key=key)
 
 
 class Predictors:
@@ -22,20 +39,68 @@ class Predictors:
 
     _spec: Any = None  # formulaic's, once it has seen the first table
 
-    def __init__(self, formula: Formula, table: Table) -> None:
-        self.formula = formula
+    def __init__(
+        self, formula: Formula, table: Table, levels: Levels | None = None, limit: int = MAX_COLUMNS
+    ) -> None:
+        self.formula, self._levels = formula, levels or {}
         # formulaic takes as long as a whole fast fit, so products of numeric columns go round it.
         self._is_plain = all(formula.is_column(f) for term in formula.terms for f in term) and all(
             table[name].dtype.kind == "f" for name in formula.predictors
         )
+        self._require_at_most(limit, table)
         self.smooths = [Smooth(name, table[name], size) for name, size in formula.smooths]
         self.x = self.matrix(table)
         if self._is_plain:
             labels = [INTERCEPT] * formula.intercept + [":".join(term) for term in formula.terms]
         else:
-            labels = list(self._spec.column_names)
+            labels = [self._as_written(label) for label in self._spec.column_names]
         self.parametric = [formula.readable(label) for label in labels]
         self.names = self.parametric + [name for smooth in self.smooths for name in smooth.names]
+
+    def _require_at_most(self, limit: int, table: Table) -> None:
+        """Count the columns before making them."""
+        formula = self.formula
+        factors = {factor for term in formula.terms for factor in term}
+        widths = {f: 1 if self._is_plain else self._width(f, table) for f in factors}
+        count = sum(math.prod(widths[factor] for factor in term) for term in formula.terms)
+        if (count := count + sum(size - 1 for _, size in formula.smooths)) > limit:
+            wide = [formula.readable(factor) for factor in sorted(factors) if widths[factor] > 50]
+            raise InputError(
+                f"{formula.text[:200]!r} gives {count:,} coefficients or more; the limit is "
+                f"{limit:,}" + f". {', '.join(wide)} has a category for each value" * bool(wide)
+            )
+
+    def _width(self, factor: str, table: Table) -> int:
+        """The fewest columns that a factor can give."""
+        width, tree = 1, ast.parse(factor, mode="eval").body
+        for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call) and node.args):
+            if (name := ast.unparse(call.func)) in ("poly", "bs"):
+                sizes = [*call.args[1:], *(keyword.value for keyword in call.keywords)]
+                width = max(width, *(ast.literal_eval(size) for size in sizes), 1)
+            elif name == "C":
+                width = max(width, self._count_values(ast.unparse(call.args[0]), table) - 1)
+        inner = factor.removeprefix("I(").removesuffix(")")
+        columns = self.formula.columns_in((factor,))
+        if self.formula.is_column(inner) and table[columns[0]].dtype.kind not in "fiu":
+            return max(self._count_values(inner, table) - 1, 1)
+        return width
+
+    def _count_values(self, code: str, table: Table) -> int:
+        if self.formula.is_column(code):
+            return len(set(table[self.formula.readable(code)].tolist()))
+        if "C(" in code:
+            raise InputError(f"formula {self.formula.text!r} has C() within C()")
+        return len(np.unique(self._evaluate(f"0 + I({evaluable(code)})", table), axis=0))
+
+    def _as_written(self, label: str) -> str:
+        for factor, code in self._rewritten.items():
+            label = label.replace(code, factor)
+        return label
+
+    @cached_property
+    def _rewritten(self) -> dict[str, str]:
+        factors = sorted({f for term in self.formula.terms for f in term}, key=len, reverse=True)
+        return {factor: evaluable(factor) for factor in factors if evaluable(factor) != factor}
 
     @cached_property
     def basis(self) -> Basis:
@@ -74,39 +139,43 @@ class Predictors:
             columns = [np.ones(len(table[formula.response]))] * formula.intercept
             columns += [math.prod(table[c] for c in formula.columns_in(t)) for t in formula.terms]
         else:
-            columns = [self._through_formulaic(table)]
+            terms = (":".join(map(evaluable, term)) for term in formula.terms)
+            code = " + ".join([str(int(formula.intercept)), *terms])
+            matrix = self._evaluate(self._spec or code, table)
+            self._spec, columns = matrix.model_spec, [np.asarray(matrix, dtype=float)]
         return np.column_stack(columns + [s.basis(table[s.column]) for s in self.smooths])
 
-    def _through_formulaic(self, table: Table) -> Array:
+    @quiet
+    def _evaluate(self, spec: Any, table: Table) -> Any:
         import formulaic
         import pandas
 
         formula = self.formula
         frame = pandas.DataFrame(
             {
-                placeholder(index): _as_series(table[name], name in formula.categorical)
+                placeholder(index): self._as_series(name, table[name])
                 for index, name in enumerate(formula.columns)
-                if name in table
-            }
+                if name in formula.predictors
+            },
+            index=range(len(next(iter(table.values())))),
         )
-        terms = " + ".join([str(int(formula.intercept)), *map(":".join, formula.terms)])
-        spec = self._spec or formulaic.ModelSpec(formula=terms, output="numpy", na_action="ignore")
-        functions = {name: getattr(np, name) for name in ELEMENTWISE}
+        if isinstance(spec, str):
+            spec = formulaic.ModelSpec(formula=spec, output="numpy", na_action="ignore")
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("error", formulaic.errors.DataMismatchWarning)
-                matrix = spec.get_model_matrix(frame, context=functions)
+                return spec.get_model_matrix(frame, context=CONTEXT)
         except (formulaic.errors.FormulaicError, ValueError, TypeError, Warning) as error:
-            cause = formula.readable(str(error))
+            cause = formula.readable(self._as_written(str(error)))
             raise InputError(f"formula {formula.text!r} cannot be evaluated: {cause}") from None
-        self._spec = matrix.model_spec
-        return np.asarray(matrix, dtype=float)
 
+    def _as_series(self, name: str, values: Array) -> Any:
+        import pandas
 
-def _as_series(values: Array, is_factor: bool) -> Any:
-    import pandas
-
-    if values.dtype.kind not in "fiu":
-        return pandas.Categorical(values)
-    is_whole = is_factor and (values == values.round()).all() and np.abs(values).max() < 2**53
-    return values.astype(int) if is_whole else values  # a level reads 2, not 2.0
+        if values.dtype.kind not in "fiu":
+            present = set(values.tolist())
+            stated = [level for level in self._levels.get(name, []) if level in present]
+            return pandas.Categorical(values, stated + alphabetical(present - set(stated)))
+        is_factor = name in self.formula.categorical
+        is_whole = is_factor and (values == values.round()).all() and np.abs(values).max() < 2**53
+        return values.astype(int) if is_whole else values  # a level reads 2, not 2.0

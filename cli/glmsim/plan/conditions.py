@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -15,10 +15,10 @@ from glmsim.config.schema import Config, Data, Defaults, Selector, Shape
 from glmsim.dataset.generate import Condition, Process
 from glmsim.dataset.resample import Resampled
 from glmsim.dataset.values import Drawn, Value, label
+from glmsim.design import spec
 from glmsim.errors import unknown
 from glmsim.model.families import FAMILIES
 from glmsim.model.links import LINKS
-from glmsim.plan.design import content_id
 
 MAX_CONDITIONS = 20_000
 
@@ -86,7 +86,7 @@ def cross_conditions(
     if (count := math.prod(map(len, factors))) > MAX_CONDITIONS:
         raise MisplacedError(("data",), f"{count:,} conditions; the limit is {MAX_CONDITIONS:,}")
 
-    process_id = content_id(process)
+    process_id = spec.process_id(process)
     conditions = []
     for base, effect, n, *levels in itertools.product(*factors):
         where = {"data_family": base.family, "data_link": base.link, "shape": base.shape}
@@ -103,9 +103,9 @@ def cross_conditions(
                 sourced |= {k: (v, ("overrides", index, "set", k)) for k, v in override.set.items()}
         sourced |= {name: (v, ("data", name)) for name, v in zip(crossed, levels, strict=True)}
         values = _finish(base, effect, sourced)
-        labels = (base.family, base.link, base.shape, effect, n)
+        condition = Condition("", base.family, base.link, base.shape, effect, n, values)
         conditions.append(
-            Condition(content_id(config.seed, process_id, labels, values), *labels, values)
+            replace(condition, id=spec.condition_id(config.seed, process_id, condition))
         )
     return conditions
 

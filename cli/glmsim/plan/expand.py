@@ -13,6 +13,13 @@ from glmsim.config.priors import explicit_prior
 from glmsim.config.schema import Config, Defaults, Exclusion, Selector
 from glmsim.dataset.generate import MIN_KEPT_SHARE, Condition, Dataset, Process, stream
 from glmsim.dataset.values import Drawn, Value
+from glmsim.design import spec
+from glmsim.design.design import (
+    Design,
+    condition_levels,
+    describe_condition,
+    model_levels,
+)
 from glmsim.engines.draws import Settings
 from glmsim.errors import FitError, InputError, unknown
 from glmsim.files import RESOURCES
@@ -23,13 +30,6 @@ from glmsim.model.posterior import Basis
 from glmsim.model.predictors import Predictors, Table
 from glmsim.model.priors import FLAT, WEAK
 from glmsim.plan.conditions import cross_conditions, existing_pairs, matches
-from glmsim.plan.design import (
-    Design,
-    condition_levels,
-    content_id,
-    describe_condition,
-    model_levels,
-)
 from glmsim.plan.process import build_graph, build_resampled
 
 MAX_MODELS, MAX_FITS = 2_000, 500_000_000
@@ -78,14 +78,16 @@ def _design(config: Config, folder: Path, notes: list[str]) -> Design:
 
     left_out = _left_out(config.exclude, generated, models, notes)
     generated = [c for c in generated if len(left_out.get(c.id, [])) < len(models)]
-    unused = set(models).intersection(*(left_out.get(c.id, []) for c in generated))
+    patterns = {left_out.get(c.id, ()) for c in generated}
+    unused = set(models).intersection(*patterns)
+    remaining = {keys: tuple(key for key in keys if key not in unused) for keys in patterns}
     design = Design(
         seed=config.seed,
         replicates=config.replicates,
         process=process,
         conditions=generated,
         models={key: model for key, model in models.items() if key not in unused},
-        left_out={c.id: sorted({*left_out[c.id]} - unused) for c in generated if c.id in left_out},
+        left_out={c.id: remaining[left_out[c.id]] for c in generated if c.id in left_out},
         settings=Settings(**config.sampler.model_dump()),
         metrics=sorted(set(config.metrics)),
     )
@@ -143,7 +145,7 @@ def _try_formulas(config: Config, process: Process, table: Table) -> list[str]:
             for name in formula.predictors:
                 if name not in table:
                     raise InputError(unknown("variable", name, sorted(table)))
-            predictors = Predictors(formula, table)
+            predictors = Predictors(formula, table, process.levels)
             column = predictors.x[:, predictors.effect_index(process.treatment)]
             if np.ptp(column - process.treatment_column(table)) > 1e-9 * np.ptp(column):
                 raise InputError(
@@ -175,12 +177,9 @@ def _models(config: Config, terms: list[str], notes: list[str]) -> dict[str, Mod
     pairs = existing_pairs("fit", config.fit.family, config.fit.link, notes)
     if (count := len(pairs) * len(config.fit.formula) * len(config.fit.prior)) > MAX_MODELS:
         raise MisplacedError(("fit",), f"{count:,} models; the limit is {MAX_MODELS:,}")
-    return {
-        content_id(*pair, formula.text, priors[name], length=10): Model(
-            *pair, formula, priors[name]
-        )
-        for pair, formula, name in itertools.product(pairs, config.fit.formula, config.fit.prior)
-    }
+    crossed = itertools.product(pairs, config.fit.formula, config.fit.prior)
+    models = (Model(*pair, formula, priors[name]) for pair, formula, name in crossed)
+    return {spec.model_id(model): model for model in models}
 
 
 def _note_unused(
@@ -212,7 +211,7 @@ def _require_match(
 
 def _left_out(
     rules: list[Exclusion], conditions: list[Condition], models: dict[str, Model], notes: list[str]
-) -> dict[str, list[str]]:
+) -> dict[str, tuple[str, ...]]:
     ruled = [[k for k, m in models.items() if matches(rule, model_levels(m))] for rule in rules]
     supports = {k: FAMILIES[m.family].support(LINKS[m.link]) for k, m in models.items()}
     narrow = {
@@ -220,6 +219,7 @@ def _left_out(
         for support in {link.support for link in LINKS.values()}
     }
     left_out = {}
+    shared: dict[tuple[str, ...], tuple[str, ...]] = {}  # one copy of each, for memory's sake
     unsuited: set[str] = set()
     for condition in conditions:
         support = FAMILIES[condition.family].support(LINKS[condition.link])
@@ -229,7 +229,8 @@ def _left_out(
             if matches(rule, condition_levels(condition)):
                 keys.update(named)
         if keys:
-            left_out[condition.id] = sorted(keys)
+            pattern = tuple(sorted(keys))
+            left_out[condition.id] = shared.setdefault(pattern, pattern)
     if unsuited:
         notes.append(f"fit: left out, as the data leave their range: {', '.join(sorted(unsuited))}")
     return left_out

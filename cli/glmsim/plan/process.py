@@ -11,11 +11,11 @@ from glmsim.config.document import MisplacedError
 from glmsim.config.schema import GraphSection, TableSection
 from glmsim.config.schema import Variable as VariableSection
 from glmsim.dataset.graph import RESPONSE, Graph, Variable
-from glmsim.dataset.resample import Resampled
+from glmsim.dataset.resample import Resampled, by_code_point
 from glmsim.dataset.values import Value
+from glmsim.design.columns import RESERVED
 from glmsim.errors import InputError, unknown
 from glmsim.model.formula import Formula
-from glmsim.rows.schema import RESERVED
 
 _PARAMETERS = {"normal": ("mean", "sd"), "bernoulli": ("p",), "uniform": ("lower", "upper")}
 
@@ -97,8 +97,13 @@ def build_resampled(section: TableSection, folder: Path, fitted: list[Formula]) 
     except InputError as error:
         raise MisplacedError(("table", "file"), str(error)) from None
     rows = {name: table[name].tolist() for name in sorted(table)}
-    process = Resampled(formula, section.treatment, rows)
     try:
+        # The truths name their coefficients, and so say which level is each one's baseline.
+        orders = (loaded.levels, by_code_point(rows))
+        candidates = [Resampled(formula, section.treatment, rows, levels) for levels in orders]
+        named = set(section.truths[0].coefficients)
+        fitting = [c for c in candidates if named <= set(c.predictors.names)]
+        process = (fitting[::-1] or candidates)[0]
         check_treatment(process)
     except InputError as error:
         raise MisplacedError(("table", "treatment"), str(error)) from None

@@ -1,63 +1,43 @@
-"""Estimate what fits cost, and deal the datasets into shards of equal cost."""
+"""Cut a plan into shards of equal cost."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
+from pyroaring import BitMap
 
-from glmsim.model.families import FAMILIES
-from glmsim.model.links import LINKS
+from glmsim.design.design import Design
 from glmsim.model.numerics import Array
-from glmsim.plan.design import Design
+from glmsim.plan.costs import Costs
 
-# CPU seconds for 4,000 draws: fixed, and for each observation at a family cost of 1.
-# Fitted to `make bench`; docs/performance.md has the hardware.
-_COST = {"cmdstan": (0.045, 6e-4), "fast": (0.003, 3.5e-5)}
-# Over n²: small samples send the models that can run away to a full run of CmdStan.
-_RUNAWAY_COST = 35.0
-_METRIC_COST = {"loo": 1.2e-4, "waic": 4e-5, "dic": 2e-5, "log_score": 5e-5, "crps": 4e-5}
-_KFOLD_FITS = 10
 _SHARD_SECONDS = 3600
-
-
-def fit_seconds(design: Design) -> Array:
-    """Conditions × models: the expected CPU time of one fit."""
-    settings = design.settings
-    fixed, per_row = _COST[settings.engine]
-    families = [FAMILIES[model.family] for model in design.models.values()]
-    links = [LINKS[model.link] for model in design.models.values()]
-    is_linear = np.array([f.is_linear(link) for f, link in zip(families, links, strict=True)])
-    weights = np.where(is_linear, 0.02, [family.cost for family in families])
-    is_prone = ~is_linear & [bool(f.runaway_links or "plateau" in vars(f)) for f in families]
-    rows = np.array([condition.n for condition in design.conditions])[:, None]
-    sampling = fixed + per_row * rows * weights + is_prone * _RUNAWAY_COST / rows.clip(12) ** 2
-    sampling *= 1 + _KFOLD_FITS * ("kfold" in design.metrics)
-    extras = rows * sum(_METRIC_COST.get(name, 2e-5) for name in design.metrics)
-    length = settings.chains * (settings.draws + (settings.warmup or 0)) / 4000
-    return (sampling + extras) * (0.1 + 0.9 * length) * design.wanted
-
-
-def total_seconds(design: Design) -> float:
-    return float(fit_seconds(design).sum()) * design.replicates
 
 
 def shard_count(design: Design, seconds: float = _SHARD_SECONDS) -> int:
     """How many shards make each about this long."""
-    return min(math.ceil(total_seconds(design) / seconds), design.datasets)
+    return min(math.ceil(Costs(design).total / seconds), design.datasets)
 
 
-def assignment(design: Design, shards: int) -> Array:
-    """Conditions × replicates: the shard, from 1, that each dataset belongs to."""
-    costs = fit_seconds(design).sum(axis=1)
-    dealt = np.arange(design.datasets).reshape(len(costs), design.replicates)
-    # Dearest first, there and back, as when picking teams.
-    turn = dealt % (2 * shards)
-    result = np.empty(dealt.shape, dtype=np.int32)
-    result[np.argsort(-costs, kind="stable")] = 1 + np.minimum(turn, 2 * shards - 1 - turn)
-    return result
+def shard_edges(design: Design, shards: int) -> Array:
+    """Shard k, from 1, has the fits numbered from edge k - 1 up to edge k: whole datasets.
+
+    Every replicate costs the same, so no table of datasets is needed.
+    """
+    spent = np.append(0, Costs(design).by_condition.cumsum())
+    conditions, order = len(design.conditions), np.arange(shards + 1)
+    replicate, share = np.divmod(order * design.replicates, shards)
+    within = np.interp(share / shards * spent[-1], spent, np.arange(conditions + 1)).round()
+    datasets = replicate * conditions + within.astype(int)
+    # Next to a dear dataset, some edges would coincide and leave a shard empty.
+    datasets = np.maximum.accumulate(datasets - order).clip(max=design.datasets - shards) + order
+    replicate, condition = np.divmod(datasets, conditions)
+    return replicate * design.slots.cells + design.slots.starts[condition]
 
 
-def datasets_of(members: Array) -> Iterator[tuple[int, int]]:
-    """Condition and replicate positions, by replicate so that unfinished work stays balanced."""
-    for replicate, condition in np.argwhere(members.T):
-        yield int(condition), int(replicate)
+def of_shard(edges: Array, shard: int) -> BitMap:
+    return BitMap(range(edges[shard - 1], edges[shard]))
+
+
+def count_by_shard(fits: BitMap, edges: Array) -> dict[int, int]:
+    """For the shards that hold any of these fits."""
+    counts = map(fits.range_cardinality, edges[:-1].tolist(), edges[1:].tolist())
+    return {shard: count for shard, count in enumerate(counts, 1) if count}

@@ -22,6 +22,7 @@ def findings(fits: Fits) -> Section:
         section.points.append(
             f"The study is incomplete: {missing:,} planned fits are not in these results."
         )
+    section.points.extend(fits.collection.outdated)
     if fits.selected["_is_null"].any():
         section.points.extend(_error_rates(fits, models, failing))
     else:

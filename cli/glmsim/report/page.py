@@ -10,6 +10,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from glmsim import __version__, files
+from glmsim.store import layout
 from glmsim.tables.write import write_csv
 
 _TEMPLATES = jinja2.Environment(
@@ -74,8 +75,8 @@ def write_page(
 
 def _forget_stale(assets: Path, written: list[str]) -> None:
     """Remove what an earlier page wrote and this one did not, and nothing of the user's."""
-    index = assets / ".written"
-    earlier = index.read_text().split() if index.exists() else []
-    for name in set(earlier) - set(written):
-        (assets / Path(name).name).unlink(missing_ok=True)
-    files.write_text(index, "\n".join(written))
+    stale = set(layout.written_assets(assets)) - set(written)
+    for path in layout.listing(assets):
+        if path.name in stale:
+            path.unlink()
+    files.write_text(assets / layout.ASSET_INDEX, "\n".join(written))

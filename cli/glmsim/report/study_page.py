@@ -20,6 +20,7 @@ from glmsim.report.findings import findings
 from glmsim.report.page import Exhibit, Section, write_page
 from glmsim.report.panels import pooled_over
 from glmsim.report.wording import listing, model_label
+from glmsim.store import layout
 from glmsim.summary.fits import Fits
 from glmsim.summary.measures import METRIC_SCALE, summarize
 from glmsim.summary.selection import criteria
@@ -50,9 +51,12 @@ def draw_figures(fits: Fits) -> dict[str, list[Exhibit]]:
         }
 
 
-def write_report(fits: Fits) -> tuple[Path, list[str]]:
-    """The page's path, and its findings."""
+def write_report(fits: Fits, output: Path) -> tuple[Path, list[str]]:
+    """`output` is the page, or its folder. Returns the page's path, and its findings."""
     study = fits.study
+    path = output if output.suffix.lower() == ".html" else output / layout.PAGE
+    if path.resolve() != (study.folder / layout.PAGE).resolve():
+        layout.require_not_own(path, path.with_suffix(""))
     with matplotlib.rc_context(style.RC):
         drawn = draw_figures(fits)
         opening = findings(fits)
@@ -66,8 +70,7 @@ def write_report(fits: Fits) -> tuple[Path, list[str]]:
         subtitle = f"A simulation study of {int(fits.present.sum()):,} fits."
         if fits.chosen is not None:
             subtitle += " It shows only the chosen levels of a larger design."
-        path = study.folder / "report.html"
-        write_page(path, study.folder / "report", study.record.name, subtitle, sections)
+        write_page(path, path.with_suffix(""), study.record.name, subtitle, sections)
     return path, opening.points
 
 
@@ -87,7 +90,7 @@ def _what_was_run(fits: Fits) -> list[str]:
     )
     settings = ", ".join(f"{k} {v}" for k, v in asdict(design.settings).items() if v is not None)
     software = "; ".join(
-        ", ".join(f"{k} {v}" for k, v in s.items()) for s in fits.study.record.software
+        ", ".join(f"{k} {v}" for k, v in s.items()) for s in fits.collection.software
     )
     points = [
         f"{chosen['_condition'].n_unique():,} conditions, with {design.replicates:,} replicates "
@@ -96,7 +99,7 @@ def _what_was_run(fits: Fits) -> list[str]:
         f"{describe(['fit_family', 'fit_link', 'formula', 'prior'])}.",
         f"Sampler: {settings}. Fits: {engines or 'none'}, in "
         f"{rows['cpu_seconds'].sum() / 3600:.3g} core-hours.",
-        f"Software: {software}.",
+        f"Software: {software or 'not recorded'}.",
     ]
     if isinstance(process := design.process, Resampled):
         points.insert(
@@ -111,7 +114,7 @@ def _what_was_run(fits: Fits) -> list[str]:
 def _what_was_lost(fits: Fits) -> Section:
     run, used = int(fits.present.sum()), int(fits.usable.sum())
     points = [
-        f"A fit has converged with {fits.limits}. {_RULES[fits.rule]}.",
+        f"A fit has converged with {fits.collection.limits}. {_RULES[fits.rule]}.",
         f"{used:,} of {run:,} fits are used, and {run - used:,} lost "
         f"({(run - used) / max(run, 1):.2%}).",
     ]

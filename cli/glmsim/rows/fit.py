@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from glmsim.dataset.generate import Dataset, stream
+from glmsim.design.columns import FINGERPRINT, QUANTILES
+from glmsim.design.design import Design, condition_levels, model_levels
 from glmsim.engines import dispatch
 from glmsim.engines.draws import Draws
 from glmsim.errors import FitError, InputError
@@ -13,10 +15,8 @@ from glmsim.metrics import effect
 from glmsim.model.assemble import Assembled, assemble
 from glmsim.model.posterior import Posterior
 from glmsim.model.predictors import Predictors
-from glmsim.plan.design import Design, condition_levels, model_levels
 from glmsim.rows.assess import Assessment
 from glmsim.rows.extras import extra_metrics
-from glmsim.rows.schema import QUANTILES
 
 Row = dict[str, Any]
 
@@ -32,7 +32,9 @@ class DatasetFitter:
         model, table = self.design.models[model_id], self.dataset.table
         try:
             if model.formula.text not in self._predictors:
-                self._predictors[model.formula.text] = Predictors(model.formula, table)
+                self._predictors[model.formula.text] = Predictors(
+                    model.formula, table, self.design.process.levels
+                )
             predictors = self._predictors[model.formula.text]
             index = predictors.effect_index(self.design.process.treatment)
         except InputError as error:  # `plan` tried the formula, so this sample is at fault
@@ -46,6 +48,14 @@ class DatasetFitter:
             posterior, self.design.settings, [effect_index], rng, self.executable
         )
 
+    def data_columns(self) -> Row:
+        dataset = self.dataset
+        try:
+            made = {"redrawn_rows": dataset.redrawn_rows, FINGERPRINT: dataset.fingerprint}
+        except FitError:
+            made = {}  # each fit then fails for the same reason
+        return dataset.truth | made
+
     def row(self, model_id: str) -> Row:
         started = _cpu_seconds()
         dataset, model = self.dataset, self.design.models[model_id]
@@ -58,10 +68,9 @@ class DatasetFitter:
             "engine": self.design.settings.engine,
             **condition_levels(dataset.condition),
             **model_levels(model),
-            **dataset.truth,
+            **self.data_columns(),
         }
         try:
-            row["redrawn_rows"] = dataset.redrawn_rows
             row |= self._results(model_id)
         except FitError as error:
             row |= {"failure": error.reason, "failure_detail": str(error)}

@@ -9,14 +9,14 @@ import polars as pl
 from glmsim.config.names import canonical, family_name
 from glmsim.dataset.graph import Graph
 from glmsim.dataset.values import Drawn, Value, label
+from glmsim.design.columns import CONDITION_FACTORS, MODEL_FACTORS, QUANTILES, metric_columns
+from glmsim.design.design import Design, condition_levels, model_levels
 from glmsim.errors import InputError, unknown
 from glmsim.model.formula import parse_formula
 from glmsim.model.numerics import Array
-from glmsim.plan.design import Design, condition_levels, model_levels
-from glmsim.rows.schema import CONDITION_FACTORS, MODEL_FACTORS, QUANTILES, metric_columns
-from glmsim.study import collect
-from glmsim.study.convergence import Limits
-from glmsim.study.record import Study
+from glmsim.store.collection import Collection
+from glmsim.store.layout import EXCLUDED, RESULTS
+from glmsim.store.record import Study
 
 RULES = ("fit", "replicate", "none")
 EFFECT_FACTORS = ("effect", "effect_label")
@@ -39,13 +39,13 @@ def cell_table(design: Design) -> pl.DataFrame:
     cells = conditions.with_row_index("_condition").join(
         models.with_row_index("_model"), how="cross", maintain_order="left_right"
     )
-    return cells.filter(design.wanted.ravel()).with_row_index("_cell")
+    return cells.filter(design.slots.wanted.ravel()).with_row_index("_cell")
 
 
 @dataclass(frozen=True)
 class Fits:
     study: Study
-    limits: Limits
+    collection: Collection
     cells: pl.DataFrame
     rows: pl.DataFrame  # kept and excluded alike; `_cell` points into the full table of cells
     rule: str = "fit"
@@ -53,12 +53,7 @@ class Fits:
 
     @classmethod
     def load(cls, study: Study) -> "Fits":
-        stamp = collect.stamp(study)
-        if stamp is None:
-            raise InputError(
-                f"{study.folder} has no results for its present plan. Finish it with glmsim run or "
-                "glmsim submit, or use glmsim collect."
-            )
+        collection = Collection.open(study)
         design = study.design
         measured = ["effect", "mean", "sd", *QUANTILES, "bias", "rmse", "cpu_seconds"]
         wanted: list[pl.Expr | str] = [
@@ -68,17 +63,12 @@ class Fits:
             pl.col("engine").cast(pl.Categorical),
             *(name for name in [*measured, *metric_columns(design.metrics)] if name != "q50"),
         ]
-        kept, lost = (
-            pl.scan_parquet(study.folder / name, glob=False, hive_partitioning=False)
-            for name in (collect.RESULTS, collect.EXCLUDED)
-        )
+        kept, lost = map(collection.scan, (RESULTS, EXCLUDED))
         parts = [kept.select(wanted), lost.select(*wanted, pl.col("reason").cast(pl.Categorical))]
         rows = pl.concat(parts, how="diagonal").collect()
-        position = np.cumsum(design.wanted).reshape(design.wanted.shape) - 1
-        cell = position[rows["condition_id"].to_numpy(), rows["model_id"].to_numpy()]
-        return cls(
-            study, Limits(**stamp["limits"]), cell_table(design), rows.with_columns(_cell=cell)
-        )
+        positions = rows["condition_id"].to_numpy(), rows["model_id"].to_numpy()
+        cell = (np.cumsum(design.slots.wanted).reshape(len(design.conditions), -1) - 1)[positions]
+        return cls(study, collection, cell_table(design), rows.with_columns(_cell=cell))
 
     @property
     def factors(self) -> list[str]:

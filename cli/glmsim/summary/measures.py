@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
+from glmsim.design.columns import metric_columns
 from glmsim.model.numerics import Array, quiet
-from glmsim.rows.schema import metric_columns
 from glmsim.summary.fits import EFFECT_FACTORS, SAME_LINK, Fits
 from glmsim.summary.grouping import Grouping, codes
 from glmsim.summary.montecarlo import Estimate, Pool

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
+from glmsim.design.columns import metric_columns
 from glmsim.errors import InputError
 from glmsim.model.numerics import Array
-from glmsim.rows.schema import metric_columns
 from glmsim.summary.fits import SAME_LINK, Fits
 from glmsim.summary.grouping import Grouping, codes
 from glmsim.summary.measures import rejects

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 
 from glmsim.errors import InputError
 from glmsim.model.numerics import Array
-from glmsim.model.predictors import Table
+from glmsim.model.predictors import Levels, Table, alphabetical
 from glmsim.tables.delimited import column_positions, read_cells
 from glmsim.tables.numbers import MISSING, parse_column
 
@@ -24,6 +25,7 @@ class Loaded:
     unit: str  # what `positions` count: lines of a file, or rows of a frame
     positions: Array
     dropped: dict[str, Array]  # by column, the positions of its missing values
+    levels: Levels
 
     def places(self, which: Array) -> str:
         return self.describe(self.positions[which])
@@ -42,10 +44,11 @@ def load_columns(
 ) -> Loaded:
     """The first needed column is the response, and must be numeric."""
     name = str(source) if isinstance(source, Path) else "the table"
+    declared: Levels = {}
     if isinstance(source, Path) and not _is_parquet(source):
         unit, (columns, positions) = "line", _from_text(source, needed, categorical, decimal)
     else:
-        unit, columns = "row", _from_frame(source, name, needed, categorical)
+        unit, columns = "row", _from_frame(source, name, needed, categorical, declared)
         positions = np.arange(1, len(columns[needed[0]]) + 1)
     if len(positions) > MAX_ROWS:
         raise InputError(f"{name} has {len(positions):,} rows; the limit is {MAX_ROWS:,}")
@@ -57,9 +60,13 @@ def load_columns(
         raise InputError(f"{name}, column {key!r}: every value is missing")
     if not kept.any():
         raise InputError(f"{name} has no row with a value in each of {', '.join(needed)}")
-    loaded = Loaded(
-        name, {key: v[kept] for key, v in columns.items()}, unit, positions[kept], dropped
-    )
+    table = {key: values[kept] for key, values in columns.items()}
+    present = {key: set(values) for key, values in table.items() if values.dtype.kind != "f"}
+    levels = {
+        key: [label for label in declared.get(key, []) if label in labels] or alphabetical(labels)
+        for key, labels in present.items()
+    }
+    loaded = Loaded(name, table, unit, positions[kept], dropped, levels)
     for key in needed:
         _require_sound(loaded, key, key in categorical)
     return loaded
@@ -129,8 +136,13 @@ def _typed(
 
 
 def _from_frame(
-    source: Path | pl.DataFrame, name: str, needed: list[str], categorical: Collection[str]
+    source: Path | pl.DataFrame,
+    name: str,
+    needed: list[str],
+    categorical: Collection[str],
+    declared: Levels,
 ) -> Table:
+    """Adds to `declared` the columns whose categories have an order of their own."""
     columns = {}
     try:
         frame = pl.scan_parquet(source, glob=False) if isinstance(source, Path) else source.lazy()
@@ -151,6 +163,8 @@ def _from_frame(
             texts = column.cast(pl.String).str.strip_chars().fill_null("").to_list()
             if isinstance(column.dtype, pl.Categorical | pl.Enum) and key != needed[0]:
                 columns[key] = np.array(texts, dtype=object)  # a factor, whatever its labels
+                order = _declared_order(source, positions[key], column.dtype)
+                declared[key] = list(dict.fromkeys(label.strip() for label in order))
             else:
                 columns[key] = _typed(
                     texts, place, (",", [], None), key == needed[0], key in categorical
@@ -158,6 +172,19 @@ def _from_frame(
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{name} cannot be read: {str(error).splitlines()[0]}") from None
     return columns
+
+
+def _declared_order(source: Path | pl.DataFrame, position: int, dtype: pl.DataType) -> list[str]:
+    if isinstance(dtype, pl.Enum):
+        return dtype.categories.to_list()
+    if not isinstance(source, Path):
+        return []
+    # pandas and R keep a factor's order in its dictionary. A polars Categorical has none.
+    field = pq.read_schema(source).field(position)
+    if any(key.startswith(b"_PL_") for key in field.metadata or {}):
+        return []
+    chunks = pq.read_table(source, columns=[field.name]).column(0).chunks
+    return [str(label) for chunk in chunks for label in chunk.dictionary.to_pylist()]
 
 
 def _require_sound(loaded: Loaded, name: str, is_declared_categorical: bool) -> None:

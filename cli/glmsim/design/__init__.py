@@ -1,0 +1,1 @@
+"""What a study consists of, and the ids and numbers of its fits."""

@@ -1,0 +1,51 @@
+"""What fits are expected to cost."""
+
+import numpy as np
+from pyroaring import BitMap
+
+from glmsim.design.design import Design
+from glmsim.design.slots import chunks
+from glmsim.model.families import FAMILIES
+from glmsim.model.links import LINKS
+from glmsim.model.numerics import Array
+
+# CPU seconds for 4,000 draws: fixed, and for each observation at a family cost of 1.
+# Fitted to `make bench`; docs/performance.md has the hardware.
+_COST = {"cmdstan": (0.045, 6e-4), "fast": (0.003, 3.5e-5)}
+# Over n²: small samples send the models that can run away to a full run of CmdStan.
+_RUNAWAY_COST = 35.0
+_METRIC_COST = {"loo": 1.2e-4, "waic": 4e-5, "dic": 2e-5, "log_score": 5e-5, "crps": 4e-5}
+_KFOLD_FITS = 10
+
+
+class Costs:
+    """In CPU seconds."""
+
+    def __init__(self, design: Design) -> None:
+        self._slots = slots = design.slots
+        sizes, self._size_of = np.unique([c.n for c in design.conditions], return_inverse=True)
+        self._by_size = _fit_seconds(design, sizes[:, None])
+        self.by_condition = (self._by_size @ slots.patterns.T)[self._size_of, slots.pattern_of]
+        self.total = float(self.by_condition.sum()) * design.replicates
+
+    def of(self, fits: BitMap) -> float:
+        if len(fits) > self._slots.count / 2:
+            return self.total - self.of(self._slots.everything() - fits)
+        places = map(self._slots.places, chunks(fits))
+        return float(sum(self._by_size[self._size_of[p.condition], p.model].sum() for p in places))
+
+
+def _fit_seconds(design: Design, rows: Array) -> Array:
+    """Sample sizes × models."""
+    settings = design.settings
+    fixed, per_row = _COST[settings.engine]
+    families = [FAMILIES[model.family] for model in design.models.values()]
+    links = [LINKS[model.link] for model in design.models.values()]
+    is_linear = np.array([f.is_linear(link) for f, link in zip(families, links, strict=True)])
+    weights = np.where(is_linear, 0.02, [family.cost for family in families])
+    is_prone = ~is_linear & [bool(f.runaway_links or "plateau" in vars(f)) for f in families]
+    sampling = fixed + per_row * rows * weights + is_prone * _RUNAWAY_COST / rows.clip(12) ** 2
+    sampling *= 1 + _KFOLD_FITS * ("kfold" in design.metrics)
+    extras = rows * sum(_METRIC_COST.get(name, 2e-5) for name in design.metrics)
+    length = settings.chains * (settings.draws + (settings.warmup or 0)) / 4000
+    return (sampling + extras) * (0.1 + 0.9 * length)

@@ -1,0 +1,32 @@
+"""How much memory to ask Slurm for. `make bench-scale` sets these figures against real peaks."""
+
+import contextlib
+import math
+
+from glmsim.dataset.generate import Dataset, stream
+from glmsim.design.design import Design
+from glmsim.errors import InputError
+from glmsim.model.predictors import Predictors
+
+# In MB: the process that saves, and a worker before its first fit.
+_PARENT, _WORKER = 600, 400
+# Bytes for each entry of the design matrix, and of the data; and for each kept draw's entries,
+# of which the diagnostics add the equal of _DIAGNOSTIC_ENTRIES.
+_MATRIX_BYTES, _DATA_BYTES, _DRAW_BYTES, _DIAGNOSTIC_ENTRIES = 200, 40, 70, 4
+_ROW_BYTES = 3000
+
+
+def task_megabytes(design: Design, workers: int) -> int:
+    condition = max(design.conditions, key=lambda condition: condition.n)
+    table = (
+        getattr(design.process, "table", None)
+        or (Dataset(design.process, condition, 1).candidates(stream("memory"), 500)[0])
+    )
+    columns = 1
+    for formula in {model.formula for model in design.models.values()}:
+        with contextlib.suppress(InputError):
+            columns = max(columns, len(Predictors(formula, table).names))
+    draws = design.settings.chains * (design.settings.draws + (design.settings.warmup or 0))
+    fit = condition.n * (_ROW_BYTES + _MATRIX_BYTES * columns + _DATA_BYTES * len(table))
+    fit += draws * _DRAW_BYTES * (columns + _DIAGNOSTIC_ENTRIES)
+    return _PARENT + workers * (_WORKER + math.ceil(fit / 2**20))

@@ -1,0 +1,1 @@
+"""Doing the fits on this machine; the tasks on a cluster run the same code."""

@@ -1,0 +1,64 @@
+"""Redo one fit of a study, keeping its data and draws."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pyarrow.compute as pc
+
+from glmsim.design.columns import FINGERPRINT
+from glmsim.errors import FitError, GlmsimError
+from glmsim.rows.fit import DatasetFitter
+from glmsim.run.agreement import agree, require_same_data
+from glmsim.store import layout
+from glmsim.store.convergence import Limits
+from glmsim.store.record import Study
+from glmsim.store.scan import Scan
+from glmsim.store.software import software
+from glmsim.tables.write import write_csv, write_parquet
+
+
+def replay(study: Study, fit_id: str, folder: Path, executable: Path) -> list[str]:
+    """Returns notes."""
+    condition, replicate, model_id = study.design.locate(fit_id)
+    fitter = DatasetFitter(study.design, condition, replicate, executable)
+    layout.require_not_own(folder, folder / "data.csv")
+    notes = _compare(study, fitter, model_id)
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        table = fitter.dataset.table
+        process = study.design.process
+        order = dict.fromkeys([process.response, process.treatment, *sorted(table)])
+        write_csv(pl.DataFrame({name: table[name] for name in order}), folder / "data.csv")
+        (folder / "draws.parquet").unlink(missing_ok=True)  # it would belong to other data
+        predictors, assembled, _, draws = fitter.fit(model_id)
+    except FitError as error:
+        raise GlmsimError(f"this fit has no draws: {error.reason} ({error})") from None
+    chains, length, _ = draws.theta.shape
+    theta = draws.theta.reshape(chains * length, -1)
+    terms = dict(zip(predictors.names, assembled.posterior.coefficients(theta).T, strict=True))
+    own = {
+        "chain": np.repeat(np.arange(1, chains + 1), length),
+        "draw": np.tile(np.arange(1, length + 1), chains),
+        "phi": assembled.posterior.phi(theta),
+    }
+    columns = own | {f"`{name}`" if name in own else name: v for name, v in terms.items()}
+    write_parquet(pl.DataFrame(columns), folder / "draws.parquet")
+    return notes
+
+
+def _compare(study: Study, fitter: DatasetFitter, model_id: str) -> list[str]:
+    """Raises if the data are not those of the stored row, and notes if the estimates are not."""
+    design, fit_id = study.design, f"{fitter.dataset.id}-{model_id}"
+    for origin, rows in Scan(study).batches([*design.schema.names, FINGERPRINT]):
+        rows = rows.filter(pc.equal(rows["fit_id"], fit_id))
+        for stored in rows.append_column("reason", Limits().reasons(rows)).to_pylist():
+            require_same_data(study, stored, fitter)
+            causes = origin.outdated(study).get(model_id, [])
+            is_own = origin.software.get("source") == software("")["source"]
+            if not (causes or is_own or stored["reason"]) and not agree(
+                [(stored, fitter.row(model_id))]
+            ):
+                causes = ["this software does not reproduce it"]
+            return [f"the stored row is outdated, as {cause}." for cause in causes]
+    return []

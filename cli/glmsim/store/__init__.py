@@ -1,0 +1,1 @@
+"""A study on disk: its record, its shards and its collected results."""

@@ -1,0 +1,26 @@
+"""Which software is running. A difference is no fault: it only calls for a check of behaviour."""
+
+import hashlib
+import platform
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+from glmsim.engines import program
+
+Software = dict[str, str]
+
+_LIBRARIES = ("glmsim", "numpy", "scipy", "formulaic", "cmdstanpy", "pyarrow")
+
+
+@cache
+def software(cmdstan_version: str) -> Software:
+    source = hashlib.sha256(program.source_digest().encode())
+    for path in sorted(Path(__file__).parent.parent.rglob("*.py")):
+        source.update(path.read_bytes())
+    return {name: metadata.version(name) for name in _LIBRARIES} | {
+        "source": source.hexdigest()[:12],
+        "python": platform.python_version(),
+        "machine": platform.machine(),
+        "cmdstan": cmdstan_version,
+    }

@@ -1,1 +1,0 @@
-"""A study on disk: its record, its shards, running them, and collecting the results."""

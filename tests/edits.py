@@ -1,0 +1,42 @@
+"""Changes that a later version might make to the code, as (file, old, new) for `altered`."""
+
+HARMLESS = ("engines/fast.py", "_walk", "_step_along")
+NEW_SETTING = (
+    "engines/draws.py",
+    "    chains: int = 2\n",
+    "    thin: int = 1\n    chains: int = 2\n",
+)
+NEW_FIELD = (
+    "dataset/graph.py",
+    "    parents: tuple[str, ...]\n",
+    "    parents: tuple[str, ...]\n    per: str | None = None\n",
+)
+NEW_COLUMN = (
+    "design/columns.py",
+    '    "cpu_seconds": pa.float64(),\n',
+    '    "cpu_seconds": pa.float64(),\n    "novelty": pa.float64(),\n',
+)
+NEW_FAMILY = (
+    "model/families/__init__.py",
+    "    InverseGaussian,\n",
+    '    InverseGaussian,\n    type("Twin", (Gamma,), {"name": "twin"}),\n',
+)
+OTHER_STREAM = (
+    "rows/fit.py",
+    "stream(self.dataset.id, *names)",
+    "stream(self.dataset.id, 1, *names)",
+)
+OTHER_DENSITY = ("model/families/beta.py", "return kernel + (", "return kernel + 0.3 * a + (")
+BROKEN_SAMPLER = ("engines/fast.py", "if bid > current:", "if bid + 3 > current:")
+SLIPPED_SLICE = (
+    "engines/fast.py",
+    "ratios[1:] + thresholds[1:]",
+    "ratios[:1] + thresholds[1:][:2]",
+)
+OTHER_DATA = ("dataset/graph.py", "shift = np.zeros(count)", "shift = np.full(count, 1e-5)")
+NEW_REVISION = (
+    "store/revisions.py",
+    "\n\ndef changes_since",
+    '\nREVISIONS.append(Revision("beta was mended", lambda model, _: model.family == "beta"))\n'
+    "\n\ndef changes_since",
+)
