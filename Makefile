@@ -3,7 +3,7 @@ BIN := .venv/bin
 GLMSIM := $(BIN)/glmsim
 STUDIES ?= studies
 
-.PHONY: demo test lint slurm-demo bench bench-agreement bench-scale replicate lock
+.PHONY: demo test lint slurm-demo bench bench-agreement bench-scale replicate golden lock
 
 demo: .venv/ready
 	$(GLMSIM) run configs/demo.yaml -o $(STUDIES)/demo
@@ -40,6 +40,9 @@ replicate: .venv/ready
 	$(GLMSIM) run configs/paper_unit.yaml -o $(STUDIES)/paper_unit --engine fast
 	$(GLMSIM) run configs/paper_positive.yaml -o $(STUDIES)/paper_positive --engine fast
 	$(BIN)/python benchmarks/replicate.py $(STUDIES)/paper_unit $(STUDIES)/paper_positive
+
+golden: .venv/dev-ready
+	$(BIN)/python tests/golden.py
 
 .venv/ready: pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv

@@ -1,5 +1,6 @@
 """Time and memory of each command, at the paper's size and beyond. Name parts to run only those."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -9,11 +10,13 @@ import time
 
 import numpy as np
 import polars as pl
-import pyarrow.parquet as pq
+import psutil
 from ruamel.yaml import YAML
 
 from common import DESIGNS, OUTPUT, ROOT, paper_config, read_study, sample_cases, show, timed
+from glmsim.plan.memory import task_megabytes
 from glmsim.store.record import Study
+from glmsim.store.shards import ShardFile, ShardWriter
 
 FOLDER = OUTPUT / "scale"
 UNIT = ROOT / "configs/paper_unit.yaml"
@@ -63,9 +66,9 @@ def _inflated(replicates, files):
     timed("run", UNIT, "-o", seed, "--engine", "fast", "--replicates", 1)
     timed("plan", UNIT, "-o", folder, "--engine", "fast", "--replicates", replicates)
     (path,) = seed.glob("shards/*.parquet")
-    schema, rows, rng = pq.read_schema(path), pl.read_parquet(path), np.random.default_rng(0)
+    study, rows, rng = Study.open(folder), pl.read_parquet(path), np.random.default_rng(0)
+    made_by = ShardFile(path).origin.software
     located = pl.col("mean", "bias", "^q\\d+$")
-    Study.open(folder).shard_folder.mkdir()
     per_file = len(rows) * replicates // files
     for number in range(files):
         index = np.arange(number * per_file, (number + 1) * per_file)
@@ -82,11 +85,7 @@ def _inflated(replicates, files):
                 fit_id=pl.format("{}-{}-{}", "condition_id", "replicate", "model_id"),
             )
         )
-        pq.write_table(
-            part.to_arrow().cast(schema),
-            folder / f"shards/shard-{number:04d}-0.parquet",
-            compression="zstd",
-        )
+        ShardWriter(study, number, made_by).add(part.to_arrow())
     return folder
 
 
@@ -145,6 +144,43 @@ def metrics():
     )
 
 
+def memory():
+    """What a one-worker task asks Slurm for, against the peak of all its processes together."""
+    wide = {"formula": "y ~ x + poly(z1, 20) + poly(z2, 20)"}
+    found = []
+    for name, n, keys, fit in [
+        ("64 chains of 100,000", 30, {"sampler": {"chains": 64, "draws": 100_000}}, {}),
+        ("n = 300,000, scored", 300_000, {"metrics": ["loo", "crps"]}, {}),
+        ("n = 50,000, 42 coefficients", 50_000, {}, wide),
+        ("500 million planned", 30, {"replicates": 10_000_000}, {}),
+    ]:
+        data = {"family": "gamma", "link": "log", "shape": "heavy_tail", "effect": 0, "n": n}
+        data["n"] = list(range(30, 80)) if "replicates" in keys else n
+        fit = {"family": "gamma", "link": "log", "formula": "y ~ x + z1 + z2"} | fit
+        config = config_file("memory", **{"replicates": 1} | keys, data=data, fit=fit)
+        for engine in ("fast", "cmdstan"):
+            folder = FOLDER / f"memory{len(found)}"
+            timed("plan", config, "-o", folder, "--engine", engine)
+            peak = _peak("run", folder, "-j", 1, seconds=15 if "replicates" in keys else 900)
+            asked = task_megabytes(Study.open(folder).design, 1)
+            found.append({"study": name, "engine": engine, "peak": peak, "asked": asked})
+    show("Memory of a task, in MB", pl.DataFrame(found))
+
+
+def _peak(*arguments, seconds):
+    command, peak = [sys.executable, "-m", "glmsim", *map(str, arguments)], 0
+    deadline = time.monotonic() + seconds
+    with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None and time.monotonic() < deadline:
+            with contextlib.suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+            time.sleep(0.02)
+        with contextlib.suppress(psutil.Error):
+            process.terminate()
+    return peak // 2**20
+
+
 def slurm():
     """From the call of submit until a task's last row is on disk, less the time spent fitting."""
     script, found = ROOT / "slurm/local-slurm", []
@@ -169,7 +205,9 @@ def slurm():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start, workers, results, rows, metrics, slurm)}
+    parts = {
+        part.__name__: part for part in (start, workers, results, rows, metrics, memory, slurm)
+    }
     shutil.rmtree(FOLDER, ignore_errors=True)
     FOLDER.mkdir(parents=True)
     for name in sys.argv[1:] or parts:

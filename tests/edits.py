@@ -26,7 +26,7 @@ OTHER_STREAM = (
     "stream(self.dataset.id, *names)",
     "stream(self.dataset.id, 1, *names)",
 )
-OTHER_DENSITY = ("model/families/beta.py", "return kernel + (", "return kernel + 0.3 * a + (")
+OTHER_DENSITY = ("model/families/beta.py", "return kernel + (", "return kernel + 0.03 * a + (")
 BROKEN_SAMPLER = ("engines/fast.py", "if bid > current:", "if bid + 3 > current:")
 SLIPPED_SLICE = (
     "engines/fast.py",

@@ -7,7 +7,7 @@ from glmsim.errors import GlmsimError, InputError
 if TYPE_CHECKING:
     from glmsim.api import fit, open_study
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["GlmsimError", "InputError", "fit", "open_study"]
 
 

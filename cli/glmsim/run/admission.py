@@ -10,7 +10,7 @@ from glmsim.design.columns import FINGERPRINT
 from glmsim.engines.program import Program
 from glmsim.errors import GlmsimError
 from glmsim.rows.fit import DatasetFitter, Row
-from glmsim.run.agreement import agree, is_repeat, require_same_data
+from glmsim.run.agreement import agree, disagreeing, is_repeat, require_same_data
 from glmsim.store import planning, revisions
 from glmsim.store.convergence import Limits
 from glmsim.store.record import Study, lock
@@ -123,7 +123,7 @@ def _differing(study: Study, rows: list[Row], origin: Origin, executable: Path) 
             by_data[stored["data_family"], stored["data_link"]].append(agree([pair]))
     if not all(map(any, by_data.values())):
         return list(design.models)  # the data may differ, and all models must share them
-    return [model for model, pairs in by_model.items() if not agree(pairs)]
+    return disagreeing(by_model)
 
 
 def _is_enough(pairs: list[tuple[Row, Row]]) -> bool:

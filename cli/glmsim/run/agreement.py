@@ -44,14 +44,21 @@ def agree(pairs: list[tuple[Row, Row]]) -> bool:
     """
     if any(redone.get("failure") == "numerical error" for _, redone in pairs):
         return False
-    scores = np.array([z_scores(*pair) for pair in pairs if _has_converged(pair[1])])
+    scores = np.array([z_scores(*pair) for pair in pairs if has_converged(pair[1])])
     if not len(scores):
         return len(pairs) < 2  # one fit may fail to converge by chance; all do not
     pooled = scores.sum(axis=0) / len(scores) ** 0.5
     return bool(max(np.abs(scores).max(), np.abs(pooled).max()) < MAX_ERRORS)
 
 
-def _has_converged(row: Row) -> bool:
+def disagreeing(by_model: dict[str, list[tuple[Row, Row]]]) -> list[str]:
+    """A change to a sampler may be too small to show in any one model, and yet show in all."""
+    apart = [model for model, pairs in by_model.items() if not agree(pairs)]
+    rest = [pair for model, pairs in by_model.items() if model not in apart for pair in pairs]
+    return apart if agree(rest) else list(by_model)
+
+
+def has_converged(row: Row) -> bool:
     return not (row.get("failure") or Limits().reason({name: row[name] for name in COLUMNS[1:]}))
 
 

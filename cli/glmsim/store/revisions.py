@@ -4,6 +4,7 @@ Shards record the latest revision of the software that wrote them. A later one m
 outdated for the models that it touches. The golden rows in tests/ fail on a change without one.
 """
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -16,8 +17,21 @@ class Revision(NamedTuple):
     touches: Callable[[Model, Design], bool]
 
 
+def _adds_comparisons(model: Model, _: Design) -> bool:
+    factors = (factor for term in model.formula.terms for factor in term)
+    return any(" + " in f and len(re.findall("[<>]|[=!]=", f)) > 1 for f in factors)
+
+
+def _scores_a_spline(model: Model, design: Design) -> bool:
+    is_scored = {"log_score", "crps", "spherical", "rmse"} & set(design.metrics)
+    return bool(is_scored) and "bs(" in model.formula.text
+
+
 # Numbered from 1. Add at the end, and never remove one.
-REVISIONS: list[Revision] = []
+REVISIONS = [
+    Revision("comparisons in a formula now add up, as in R", _adds_comparisons),
+    Revision("held-out scores now extend bs() past the fitted range", _scores_a_spline),
+]
 
 
 def changes_since(revision: int, model: Model, design: Design) -> list[str]:
