@@ -3,7 +3,7 @@ BIN := .venv/bin
 GLMSIM := $(BIN)/glmsim
 STUDIES ?= studies
 
-.PHONY: demo test lint slurm-demo bench bench-agreement bench-scale replicate golden lock
+.PHONY: demo test lint slurm-demo bench bench-agreement bench-scale bench-sweep replicate golden lock
 
 demo: .venv/ready
 	$(GLMSIM) run configs/demo.yaml -o $(STUDIES)/demo
@@ -18,6 +18,7 @@ lint: .venv/dev-ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 slurm-demo: .venv/ready
 	$(GLMSIM) plan configs/demo.yaml -o $(STUDIES)/slurm-demo --shards 4
@@ -32,6 +33,9 @@ bench: .venv/ready
 
 bench-agreement: .venv/dev-ready
 	$(BIN)/python benchmarks/agreement.py
+
+bench-sweep: .venv/ready
+	$(BIN)/python benchmarks/sweep.py
 
 bench-scale: .venv/dev-ready
 	$(BIN)/python benchmarks/scale.py

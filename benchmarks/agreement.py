@@ -6,12 +6,13 @@ from arviz_stats.base import array_stats as arviz
 
 import plain_stan
 from common import DESIGNS, OUTPUT, in_parallel, sample_cases, show
-from glmsim.dataset.generate import stream
-from glmsim.engines import dispatch, program
+from glmsim.engines import dispatch
 from glmsim.engines.draws import Settings
+from glmsim.engines.stan import program
 from glmsim.errors import FitError
+from glmsim.formula.frame import Frame
 from glmsim.model.assemble import assemble
-from glmsim.model.predictors import Predictors
+from glmsim.numerics.streams import stream
 
 STATISTICS = ("mean", "sd", "q025", "q975")
 
@@ -33,15 +34,18 @@ def z_scores(first, second):
 
 
 def compare(case):
-    predictors = Predictors(case.model.formula, case.dataset.table)
-    posterior = assemble(case.model, predictors, case.y).posterior
+    posterior = assemble(case.model, Frame(case.model.formula, case.dataset.table)).posterior
     row = {"family": case.model.family, "model": case.model.label, "n": len(case.y)}
     effects = {}
     for engine in ("fast", "cmdstan"):
         try:
             rng = stream(case.fit_id, engine)
             draws = dispatch.sample(
-                posterior, Settings(engine), [1], rng, program.ensure().executable
+                posterior,
+                Settings(engine),
+                [1],
+                rng,
+                lambda: program.for_models([case.model]).executable,
             )
         except FitError as error:
             row[engine] = error.reason + (" after sampling" if error.engine else " unsampled")

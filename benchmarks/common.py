@@ -18,10 +18,10 @@ from typing import NamedTuple
 import polars as pl
 from ruamel.yaml import YAML
 
-from glmsim.dataset.generate import Dataset
+from glmsim.formula.predictors import Predictors
+from glmsim.generators.dataset import Dataset
 from glmsim.metrics.diagnostics import diagnose
-from glmsim.model.assemble import Model
-from glmsim.model.predictors import Predictors
+from glmsim.model.model import Model
 from glmsim.plan.expand import expand
 from glmsim.store.convergence import Limits
 
@@ -93,7 +93,7 @@ def sample_cases(design, n, per_condition=1, every=1):
     ids = list(planned.models)
     pairs, cases = len(ids) // 3, []
     for position, condition in enumerate(planned.conditions[::every]):
-        dataset = Dataset(planned.process, condition, 1)
+        dataset = Dataset(planned.generator, condition, 1)
         for turn in range(position * per_condition, (position + 1) * per_condition):
             model_id = ids[3 * (turn % pairs) + (turn % pairs + turn // pairs) % 3]
             cases.append(

@@ -6,9 +6,9 @@ from functools import cache
 import cmdstanpy
 
 from common import ROOT, cpu_seconds, outcome
-from glmsim.engines import program
-from glmsim.model.families import FAMILIES
-from glmsim.model.links import LINKS
+from glmsim.distributions.families import FAMILIES
+from glmsim.distributions.links import LINKS
+from glmsim.engines.stan import program
 
 # For each chain at n = 100, about ten times the usual. A chain that runs away never finishes.
 _TIMEOUT = 4
@@ -17,7 +17,8 @@ _TIMEOUT = 4
 @cache
 def compiled():
     cmdstanpy.disable_logging()
-    executable = program.ensure(ROOT / "benchmarks/baseline/plain.stan", tuned=False).executable
+    text = (ROOT / "benchmarks/baseline/plain.stan").read_text()
+    executable = program.ensure("plain", text, tuned=False).executable
     return cmdstanpy.CmdStanModel(exe_file=executable)
 
 

@@ -22,8 +22,8 @@ from common import (
     show,
     timed,
 )
-from glmsim.engines import program
-from glmsim.plan.shards import total_seconds
+from glmsim.engines.stan import program, source
+from glmsim.plan.costs import Costs
 from glmsim.store.record import Study
 
 # By n: the baseline's sample of replicate 1, and the replicates that each engine runs. At n = 100
@@ -55,7 +55,7 @@ def our_engine(engine, design, n, cases):
         *COLUMNS[4:],
         cpu=own * timing.cpu / own.sum(),
         fell_back=pl.col("engine") != engine,
-        estimate=total_seconds(Study.open(folder).design) / pl.len(),
+        estimate=Costs(Study.open(folder).design).total / pl.len(),
     )
 
 
@@ -165,7 +165,7 @@ def main():
         "--peers", nargs="*", metavar="FAMILY:LINK", help="default: all that they have"
     )
     labels = parser.parse_args().peers
-    program.ensure()
+    program.holding(source.every_variant())
     plain_stan.compiled()
     cases = {n: {d: sample_cases(d, n, **sample) for d in DESIGNS} for n, sample in SAMPLES.items()}
     measured = {}

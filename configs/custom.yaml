@@ -37,7 +37,7 @@ fit:
   formula:
     - y ~ treated + severity + age
     - y ~ treated + age      # omits the confounder
-  prior: flat                # or weak, or one that you name under `priors`
+  prior: weak                # or flat, or one that you name under `priors`
 
 metrics: [aic]               # also bic, dic, waic, loo, kfold, log_score, crps, ...
 

@@ -11,9 +11,11 @@ graph:
     y: {parents: {z1: 0.65, z2: 0.8}}
     z4: {sd: 0.5, parents: {x: 0.8, y: 1}}         # collider
 
+# The paper redraws a row whose response is within `boundary` of an end of its range.
 shapes:
   symmetric:
     location: 0.5
+    boundary: 1e-6
     phi:
       beta: 10
       kumaraswamy: 4
@@ -21,6 +23,7 @@ shapes:
       transformed_normal: {logit: 0.65, cauchit: 0.4, cloglog: 0.3}
   asymmetric:
     location: 0.25
+    boundary: 1e-6
     phi:
       beta: 10
       kumaraswamy: 2.25
@@ -28,6 +31,7 @@ shapes:
       transformed_normal: {logit: 0.8, cauchit: 1, cloglog: 0.4}
   bathtub:
     location: 0.5
+    boundary: 1e-6
     phi:
       beta: 1.5
       kumaraswamy: 0.5
@@ -35,6 +39,7 @@ shapes:
       transformed_normal: {logit: 2.5, cauchit: 6, cloglog: 3}
   ramp:
     location: 1
+    boundary: 1e-6
     phi:
       gamma: 1
       weibull: 1
@@ -44,6 +49,7 @@ shapes:
       transformed_normal: {log: 1, softplus: 2}
   heavy_tail:
     location: 10
+    boundary: 1e-6
     phi:
       gamma: 10
       weibull: 4
@@ -53,6 +59,7 @@ shapes:
       transformed_normal: {log: 0.35, softplus: 4}
   thin_tail:
     location: 10
+    boundary: 1e-6
     phi:
       gamma: 40
       weibull: 8
@@ -62,7 +69,7 @@ shapes:
       transformed_normal: {log: 0.15, softplus: 2}
 
 overrides:
-  - where: {link: [logit, cauchit, cloglog]}
+  - where: {link: [logit, cauchit, cloglog, probit, loglog]}
     set: {positive: 0.3}
   - where: {link: log}
     set: {z1_x: 0.6, z1_y: 0.8, z2_y: 0.5, x_z4: 0.5, y_z4: 1}

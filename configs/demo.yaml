@@ -5,7 +5,7 @@
 #   glmsim report studies/demo
 name: demo
 seed: 42
-replicates: 30               # datasets for each condition; a study to publish needs hundreds
+replicates: 600              # datasets for each condition; enough to judge a false positive rate
 
 data:                        # every combination is a condition; one value stands for a list of one
   family: [beta, simplex]
@@ -23,4 +23,4 @@ exclude:
   - {fit_family: normal, fit_link: logit}
 
 sampler:
-  engine: cmdstan            # fast gives the same posteriors in about a tenth of the time
+  engine: fast               # or cmdstan: the same posteriors, in about ten times as long

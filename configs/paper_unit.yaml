@@ -14,6 +14,7 @@ data:
 fit:
   family: [beta, kumaraswamy, simplex, transformed_normal, normal]
   link: [logit, cauchit, cloglog, identity]  # identity pairs with normal alone
+  prior: flat
   formula:
     - y ~ x + z1 + z2       # the true predictors
     - y ~ x + z1            # less precise, still unbiased

@@ -1,92 +1,90 @@
-// Every family and link, selected by data, so that glmsim compiles once.
+// The program's template. glmsim fills in the families that a study needs, and data pick one.
 //
-// The sampler moves in z, an affine image of the coefficients and of u = log(phi - phi_lower) in
-// which the posterior is close to standard normal. glmsim maps the draws back.
-// Densities leave out the terms that depend on y alone.
+// The sampler moves in z, in which the posterior is close to standard normal. Every predictor is
+// an affine image of it, and glmsim maps the draws back. Densities leave out terms in y alone.
 functions {
-  #include links.stan
-  #include families/beta.stan
-  #include families/kumaraswamy.stan
-  #include families/simplex.stan
-  #include families/gamma.stan
-  #include families/weibull.stan
-  #include families/frechet.stan
-  #include families/beta_prime.stan
-  #include families/gompertz.stan
-  #include families/transformed_normal.stan
-  #include families/normal.stan
-  #include families/inverse_gaussian.stan
-
-  array[] vector family_terms(vector y, int family) {
-    if (family == 1) return beta_terms(y);
-    if (family == 2) return kumaraswamy_terms(y);
-    if (family == 3) return simplex_terms(y);
-    if (family == 4) return gamma_terms(y);
-    if (family == 5) return weibull_terms(y);
-    if (family == 6) return frechet_terms(y);
-    if (family == 7) return beta_prime_terms(y);
-    if (family == 8) return gompertz_terms(y);
-    if (family == 11) return inverse_gaussian_terms(y);
-    return normal_terms(y);
+{{ functions }}
+  array[] vector terms_of(vector y, vector trials, int variant) {
+    {%- for variant in variants %}
+    if (variant == {{ variant.code }}) return {{ variant }}_terms(y, trials);
+    {%- endfor %}
+    fatal_error("this program was compiled without the family");
   }
 }
 data {
-  int<lower=1> family;  // position in glmsim's registry; 9 for every linear model
-  int<lower=1, upper=6> link;
+  int variant;
+  int link;
   int<lower=1> count;  // observations
   int<lower=1> N;  // rows of eta: fewer than count for a linear model
-  int<lower=1> D;
+  int<lower=0> inside;  // rows after these are at an atom of the range
   vector[N] y;
+  vector[N] trials;
+
+  // v is z, and then the B coefficients that the prior keeps positive.
+  // Each pair below gives centre + slope * v, with the slope by column.
+  int<lower=1> D;
+  int<lower=0> B;
+  vector[B] bounded_centre;
+  vector[B * D] bounded_slope;
   vector[N] eta_centre;
-  matrix[N, D] eta_slope;
-  real u_centre;
-  vector[D] u_slope;
-  real phi_lower;
+  vector[N * (D + B)] eta_slope;
+  int<lower=0> U;  // the other parameters on their links' scales: one entry each, or N
+  vector[U] u_centre;
+  vector[U * (D + B)] u_slope;
 
-  // Normal priors: prior_centre + prior_slope * z is standard normal.
+  // The prior: P standard normals, a linear term, and T terms with densities of their own.
   int<lower=0> P;
-  vector[P] prior_centre;
-  vector[P * D] prior_slope;  // by column; JSON cannot give an empty matrix its width
-  // The log prior of u, with its Jacobian, is a u - b exp(u) - c (u - d)^2 / 2.
-  vector[4] u_prior;
+  vector[P] normal_centre;
+  vector[P * (D + B)] normal_slope;
+  vector[D + B] tilt;
+  int<lower=0> T;
+  vector[T] term_centre;
+  vector[T * (D + B)] term_slope;
+  array[T] int term_link;
+  array[T] int term_kernel;
+  vector[3 * T] term_arguments;
 
-  // A chain below this u, or this far from z = 0, has run away and will not return.
-  real escape_u;
+  // A chain past this plane, or this far from z = 0, has run away and will not return.
+  vector[D] escape_slope;
+  real escape_at;
   real escape_distance;
 }
 transformed data {
-  array[size(family_terms(y, family))] vector[N] terms = family_terms(y, family);
-  matrix[P, D] prior_matrix = to_matrix(prior_slope, P, D);
+  array[size(terms_of(y, trials, variant))] vector[N] terms = terms_of(y, trials, variant);
+  matrix[B, D] bounded_matrix = to_matrix(bounded_slope, B, D);
+  matrix[N, D + B] eta_matrix = to_matrix(eta_slope, N, D + B);
+  matrix[U, D + B] u_matrix = to_matrix(u_slope, U, D + B);
+  matrix[P, D + B] normal_matrix = to_matrix(normal_slope, P, D + B);
+  matrix[T, D + B] term_matrix = to_matrix(term_slope, T, D + B);
 }
 parameters {
   vector[D] z;
 }
 model {
-  vector[N] eta = eta_centre + eta_slope * z;
-  real u = u_centre + dot_product(u_slope, z);
-  real excess = exp(u);
-  real phi = phi_lower + excess;
+  vector[D + B] v;
+  if (B > 0) {
+    v = rep_vector(z[1], D + B);
+    v[1 : D] = z;
+    v[D + 1 : D + B] = exp(bounded_centre + bounded_matrix * z);
+  } else {
+    v = z;
+  }
+  vector[N] eta = eta_centre + eta_matrix * v;
+  vector[U] u = u_centre + u_matrix * v;
   real log_likelihood;
+  {% for variant in variants %}
+  {{ "else " if not loop.first }}if (variant == {{ variant.code }}) log_likelihood = {{ variant.call() }};
+  {%- endfor %}
 
-  if (family == 1) log_likelihood = beta_log_likelihood(terms, eta, phi, link);
-  else if (family == 2) log_likelihood = kumaraswamy_log_likelihood(terms, eta, phi, link);
-  else if (family == 3) log_likelihood = simplex_log_likelihood(terms, eta, phi, link);
-  else if (family == 4) log_likelihood = gamma_log_likelihood(terms, eta, phi, link);
-  else if (family == 5) log_likelihood = weibull_log_likelihood(terms, eta, phi, link);
-  else if (family == 6) log_likelihood = frechet_log_likelihood(terms, eta, phi, link);
-  else if (family == 7) log_likelihood = beta_prime_log_likelihood(terms, eta, phi, link);
-  else if (family == 8) log_likelihood = gompertz_log_likelihood(terms, eta, phi, link);
-  else if (family == 9) log_likelihood = linear_log_likelihood(y - eta, phi, count);
-  else if (family == 10) log_likelihood = normal_log_likelihood(terms, eta, phi, link);
-  else if (family == 11) log_likelihood = inverse_gaussian_log_likelihood(terms, eta, phi, link);
-  else fatal_error("no family has the code ", family);
-
-  target += log_likelihood;
-  target += u_prior[1] * u - u_prior[2] * excess - 0.5 * u_prior[3] * square(u - u_prior[4]);
-  if (P > 0) target += -0.5 * dot_self(prior_centre + prior_matrix * z);
+  target += log_likelihood + dot_product(tilt, v);
+  if (P > 0) target += -0.5 * dot_self(normal_centre + normal_matrix * v);
+  for (t in 1 : T) {
+    real at = term_centre[t] + dot_product(term_matrix[t]', v);
+    target += prior_term(at, term_link[t], term_kernel[t], term_arguments[3 * t - 2 : 3 * t]);
+  }
 }
 generated quantities {
-  if (u_centre + dot_product(u_slope, z) < escape_u || norm2(z) > escape_distance) {
+  if (dot_product(escape_slope, z) > escape_at || norm2(z) > escape_distance) {
     fatal_error("runaway posterior");
   }
 }

@@ -1,24 +1,29 @@
-// Links by code: 1 logit, 2 cauchit, 3 cloglog, 4 log, 5 softplus, 6 identity.
 // Each function has one exit and only whole-vector operations, so that stanc can inline it and
 // keep the vector as one autodiff node.
 
 vector unit_mu(vector eta, int link) {
   vector[rows(eta)] mu;
-  if (link == 1) {
+  if (link == {{ links.logit }}) {
     mu = inv(1 + exp(-eta));
-  } else if (link == 2) {
+  } else if (link == {{ links.cauchit }}) {
     mu = 0.5 + atan(eta) * inv(pi());
-  } else {
+  } else if (link == {{ links.cloglog }}) {
     mu = -expm1(-exp(eta));
+  } else if (link == {{ links.loglog }}) {
+    mu = exp(-exp(-eta));
+  } else {
+    mu = 0.5 * erfc(-inv_sqrt(2) * eta);
   }
   return mu;
 }
 
-// 1 - mu. Under cloglog mu rounds to 1 from eta = 3.6, so the subtraction will not do.
+// 1 - mu. Under cloglog mu rounds to 1 from eta = 3.6, so the subtraction will not always do.
 vector unit_rest(vector eta, vector mu, int link) {
   vector[rows(eta)] rest;
-  if (link == 3) {
+  if (link == {{ links.cloglog }}) {
     rest = exp(-exp(eta));
+  } else if (link == {{ links.probit }}) {
+    rest = 0.5 * erfc(inv_sqrt(2) * eta);
   } else {
     rest = 1 - mu;
   }
@@ -27,19 +32,28 @@ vector unit_rest(vector eta, vector mu, int link) {
 
 vector unit_log_mu(vector eta, int link) {
   vector[rows(eta)] log_mu;
-  if (link == 1) {
+  if (link == {{ links.logit }}) {
     log_mu = -log(1 + exp(-eta));
-  } else if (link == 2) {
+  } else if (link == {{ links.cauchit }}) {
     log_mu = log(0.5 + atan(eta) * inv(pi()));
-  } else {
+  } else if (link == {{ links.cloglog }}) {
     log_mu = log1m_exp(-exp(eta));
+  } else if (link == {{ links.loglog }}) {
+    log_mu = -exp(-eta);
+  } else {
+    log_mu = log(0.5 * erfc(-inv_sqrt(2) * eta) + 1e-300);  // so that no count of 0 meets -inf
   }
   return log_mu;
 }
 
+// The link under which -eta gives 1 - mu.
+int mirrored(int link) {
+  return link == {{ links.cloglog }} ? {{ links.loglog }} : link == {{ links.loglog }} ? {{ links.cloglog }} : link;
+}
+
 vector positive_mu(vector eta, int link) {
   vector[rows(eta)] mu;
-  if (link == 4) {
+  if (link == {{ links.log }}) {
     mu = exp(eta);
   } else {
     mu = log1p_exp(eta);
@@ -49,10 +63,24 @@ vector positive_mu(vector eta, int link) {
 
 vector positive_log_mu(vector eta, int link) {
   vector[rows(eta)] log_mu;
-  if (link == 4) {
+  if (link == {{ links.log }}) {
     log_mu = eta;
-  } else {
+  } else if (link == {{ links.softplus }}) {
     log_mu = log(log1p_exp(eta));
+  } else {
+    log_mu = -log(eta);
   }
   return log_mu;
+}
+
+vector any_mu(vector eta, int link) {
+  vector[rows(eta)] mu;
+  if (link == {{ links.identity }}) {
+    mu = eta;
+  } else if (link == {{ links.log }} || link == {{ links.softplus }}) {
+    mu = positive_mu(eta, link);
+  } else {
+    mu = unit_mu(eta, link);
+  }
+  return mu;
 }

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 from glmsim.cluster import progress
-from glmsim.engines import program
+from glmsim.engines.stan import program, source
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -16,7 +16,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def executable():
-    return program.ensure().executable
+    return program.holding(source.every_variant()).executable
 
 
 @pytest.fixture(autouse=True)

@@ -1,13 +1,13 @@
 """Changes that a later version might make to the code, as (file, old, new) for `altered`."""
 
-HARMLESS = ("engines/fast.py", "_walk", "_step_along")
+HARMLESS = ("engines/fast/metropolis.py", "_walk", "_step_along")
 NEW_SETTING = (
     "engines/draws.py",
     "    chains: int = 2\n",
     "    thin: int = 1\n    chains: int = 2\n",
 )
 NEW_FIELD = (
-    "dataset/graph.py",
+    "generators/graph.py",
     "    parents: tuple[str, ...]\n",
     "    parents: tuple[str, ...]\n    per: str | None = None\n",
 )
@@ -17,23 +17,24 @@ NEW_COLUMN = (
     '    "cpu_seconds": pa.float64(),\n    "novelty": pa.float64(),\n',
 )
 NEW_FAMILY = (
-    "model/families/__init__.py",
-    "    InverseGaussian,\n",
-    '    InverseGaussian,\n    type("Twin", (Gamma,), {"name": "twin"}),\n',
+    "distributions/families/__init__.py",
+    "    for name in _NAMES\n}\n",
+    "    for name in _NAMES\n}\n"
+    'FAMILIES["twin"] = type("Twin", (FAMILIES["gamma"],), {"name": "twin"})\n',
 )
-OTHER_STREAM = (
-    "rows/fit.py",
-    "stream(self.dataset.id, *names)",
-    "stream(self.dataset.id, 1, *names)",
+OTHER_STREAM = ("fitting/fit.py", "stream(*self.names)", "stream(1, *self.names)")
+OTHER_DENSITY = (
+    "distributions/families/beta.py",
+    "return kernel + (",
+    "return kernel + 0.03 * a + (",
 )
-OTHER_DENSITY = ("model/families/beta.py", "return kernel + (", "return kernel + 0.03 * a + (")
-BROKEN_SAMPLER = ("engines/fast.py", "if bid > current:", "if bid + 3 > current:")
+BROKEN_SAMPLER = ("engines/fast/metropolis.py", "if bid > current:", "if bid + 3 > current:")
 SLIPPED_SLICE = (
-    "engines/fast.py",
+    "engines/fast/metropolis.py",
     "ratios[1:] + thresholds[1:]",
     "ratios[:1] + thresholds[1:][:2]",
 )
-OTHER_DATA = ("dataset/graph.py", "shift = np.zeros(count)", "shift = np.full(count, 1e-5)")
+OTHER_DATA = ("generators/graph.py", "shift = np.zeros(count)", "shift = np.full(count, 1e-5)")
 NEW_REVISION = (
     "store/revisions.py",
     "\n\ndef changes_since",

@@ -13,10 +13,11 @@ os.environ.update(ONE_THREAD)
 import numpy as np
 import polars as pl
 
-from glmsim.design.columns import FINGERPRINT, QUANTILES, metric_columns
-from glmsim.engines import program
+from glmsim.design.columns import FINGERPRINT, QUANTILES
+from glmsim.engines.stan import program
+from glmsim.fitting.metrics import metric_columns
 from glmsim.plan.expand import expand
-from glmsim.rows.fit import DatasetFitter
+from glmsim.run.rows import DatasetFitter
 from glmsim.store.convergence import COLUMNS
 from glmsim.store.revisions import REVISIONS, changes_since
 
@@ -30,7 +31,7 @@ SETS.remove(("generators", "cmdstan"))
 def redo(name, engine):
     """The design, and today's rows by fit."""
     design, rows = expand(FOLDER / f"{name}.yaml", engine=engine).design, {}
-    executable, models = program.ensure().executable, list(design.models)
+    executable, models = program.for_models(design.models.values()).executable, list(design.models)
     for condition, replicate, model in zip(
         *design.slots.places(np.arange(design.fits)), strict=True
     ):

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import textwrap
 import time
 from pathlib import Path
 
@@ -13,18 +14,30 @@ import pytest
 from click.testing import CliRunner
 from ruamel.yaml import YAML
 
+from glmsim import open_study
 from glmsim.commands import main
-from glmsim.model.assemble import Model, assemble
-from glmsim.model.families import FAMILIES
-from glmsim.model.formula import parse_formula
-from glmsim.model.links import LINKS
-from glmsim.model.predictors import Predictors
-from glmsim.model.priors import FLAT
-from glmsim.model.support import POSITIVE, REAL, UNIT
+from glmsim.config.fields import distribution
+from glmsim.distributions.families import FAMILIES
+from glmsim.distributions.links import LINKS
+from glmsim.distributions.support import POSITIVE, REAL, UNIT
+from glmsim.engines import dispatch
+from glmsim.engines.draws import Settings
+from glmsim.formula.frame import Frame
+from glmsim.formula.parse import parse_formula
+from glmsim.model.assemble import assemble
+from glmsim.model.model import Model
+from glmsim.model.prior_spec import FLAT, PriorSpec
+from glmsim.report.wording import sentences
+from glmsim.summary.findings import Findings
 
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT / "tests/reference"
 PAIRS = [(name, link) for name, family in FAMILIES.items() for link in family.links()]
+CONTINUOUS = [
+    (name, link)
+    for name, link in PAIRS
+    if not ((support := FAMILIES[name].support(LINKS[link])).is_discrete or support.atoms)
+]
 GLMSIM = [sys.executable, "-m", "glmsim"]
 
 
@@ -64,22 +77,63 @@ def from_reference(row):
     return family(link, link.eta(np.float64(row["mu"])), float(row["phi"]))
 
 
-def typical(family, link, shift=0.0):
-    """A member of the family that is neither very narrow nor piled on a boundary."""
-    phi = {"simplex": 1.5, "transformed_normal": 0.4, "normal": 0.1, "gompertz": 0.8}.get(family, 6)
-    mu = 0.4 if LINKS[link].support == UNIT else 2.0
-    return FAMILIES[family](LINKS[link], LINKS[link].eta(np.float64(mu)) + shift, phi)
+def true_values(family, link):
+    """Of a member of the family that is neither very narrow nor piled on a boundary."""
+    phi = {"simplex": 1.5, "transformed_normal": 0.4, "normal": 0.1, "gompertz": 0.8}
+    phi |= {"hurdle_lognormal": 0.4, "student": 0.3, "negative_binomial": 2}
+    phi |= {"zero_inflated_negative_binomial": 2, "beta_binomial": 4}
+    location = 0.4 if LINKS[link].support == UNIT else 0.25 if link == "inverse" else 2.0
+    values = {"location": location, "phi": phi.get(family, 6), "zi": 0.3, "nu": 4.0, "trials": 12.0}
+    values |= {"thresholds": [-1.2, -0.3, 0.4, 1.0], "cutpoints": [-2.0, 1.5]}
+    return {name: values[name] for name in FAMILIES[family].true_values()}
+
+
+def typical(family, link, shift=0.0, **shifts):
+    truth = true_values(family, link)
+    for name in ("thresholds", "cutpoints"):
+        truth |= {f"{name}[{at}]": value for at, value in enumerate(truth.pop(name, []), 1)}
+    return FAMILIES[family].from_truth(LINKS[link], truth, {"mu": shift} | shifts)
 
 
 def simulated(family, link, n=100, seed=1):
     rng = np.random.default_rng(seed)
     x, z = rng.normal(0, 0.5, (2, n))
-    return {"y": typical(family, link, 0.3 * x - 0.4 * z).sample(rng), "x": x, "z": z}
+    member = typical(family, link, 0.3 * x - 0.4 * z)
+    trials = {"trials": np.full(n, member.trials)} if member.has_trials else {}
+    return {"y": member.sample(rng), "x": x, "z": z} | trials
 
 
 def posterior_of(family, link, table, formula="y ~ x + z", prior=FLAT):
     model = Model(family, link, parse_formula(formula), prior)
-    return assemble(model, Predictors(model.formula, table), table["y"]).posterior
+    return assemble(model, Frame(model.formula, table)).posterior
+
+
+def stated(base="flat", **priors):
+    return PriorSpec("own", base, {name: distribution(text) for name, text in priors.items()})
+
+
+def sample(posterior, executable, seed=1, watched=(1,), **settings):
+    rng = np.random.default_rng(seed)
+    return dispatch.sample(posterior, Settings(**settings), watched, rng, lambda: executable)
+
+
+def study_of(folder, config, *options):
+    """Run a config, given as text, a file, or the name of one in tests/cases."""
+    if isinstance(config, str) and "\n" in config:
+        (folder / "config.yaml").write_text(textwrap.dedent(config))
+        config = folder / "config.yaml"
+    glmsim("run", ROOT / "tests/cases" / config, "-o", folder / "study", *options)
+    return open_study(folder / "study")
+
+
+def findings_of(study, **view):
+    return " ".join(sentences(Findings.of(study._view("fit", view))))
+
+
+def is_near(row, name, expected, errors=3.3):
+    """Within that many binomial SEs of the expected rate."""
+    used = row[{"fpr95": "fpr_used", "coverage": "estimates_used"}.get(name, "tpr_used")]
+    return abs(row[name] - expected) < errors * (expected * (1 - expected) / used) ** 0.5
 
 
 def glmsim(*arguments, status=0):

@@ -10,7 +10,8 @@ from glmsim.design.columns import QUANTILES
 from glmsim.plan.expand import expand
 from glmsim.store.convergence import Limits
 from glmsim.store.record import Record, Study
-from glmsim.summary.fits import Fits, cell_table
+from glmsim.summary.cells import cell_table
+from glmsim.summary.fits import Fits
 from helpers import write_config
 
 
@@ -21,9 +22,9 @@ def made_up(folder, **changes):
     collection = SimpleNamespace(limits=Limits(), outdated=[], software=[])
     cells = cell_table(design)
     replicates = pl.DataFrame({"replicate": np.arange(design.replicates)})
-    rows = cells.select("_cell", "effect", condition_id="_condition", model_id="_model").join(
-        replicates, how="cross", maintain_order="left_right"
-    )
+    rows = cells.select(
+        "_cell", "effect", redrawn_rows=0.0, condition_id="_condition", model_id="_model"
+    ).join(replicates, how="cross", maintain_order="left_right")
     return Fits(Study(folder, record), collection, cells, rows.cast({"_cell": pl.Int64}))
 
 

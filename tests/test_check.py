@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import polars as pl
@@ -6,19 +7,21 @@ import pytest
 
 import glmsim as api
 from glmsim.check import compare
-from glmsim.check.problem import Scale, pose
-from glmsim.metrics.criteria import maximum_likelihood
+from glmsim.check.problem import Options, pose
 from glmsim.model.assemble import assemble
+from glmsim.model.maximum import maximum_likelihood
 from glmsim.store.convergence import Limits
 from helpers import REFERENCE, glmsim, real_data, reference, simulated
 
 ML_FITS = json.loads((REFERENCE / "ml_fits.json").read_text())["fits"]
+GENERAL_FITS = json.loads((REFERENCE / "ml_fits_general.json").read_text())
+GENERAL_FITS = [fit for fit in GENERAL_FITS if "group_sd" not in fit]
 
 
 def classical_fit(data, formula, family, link):
-    problem = pose(real_data(data), formula, [f"{family}:{link}"], ["flat"], Scale())
-    assembled = assemble(problem.models[0], problem.predictors, problem.y)
-    return assembled.posterior, maximum_likelihood(assembled.posterior, assembled.penalty)
+    problem = pose(real_data(data), formula, Options([f"{family}:{link}"], ["flat"]))
+    assembled = assemble(problem.models[0], problem.frame)
+    return assembled, maximum_likelihood(assembled.posterior.likelihood, assembled.penalty)
 
 
 @pytest.mark.parametrize(
@@ -28,13 +31,39 @@ def test_maximum_likelihood_matches_r(fit):
     formula = " ".join(
         f"C({word})" if word in fit["factors"] else word for word in fit["formula"].split()
     )
-    posterior, found = classical_fit(fit["data"], formula, fit["family"], fit["link"])
+    assembled, found = classical_fit(fit["data"], formula, fit["family"], fit["link"])
+    posterior = assembled.posterior
     assert found.log_likelihood == pytest.approx(fit["logLik"], abs=1e-4)
     assert found.df == fit["n_parameters"]
-    errors = (posterior.coefficients(found.mode.theta) - fit["coefficients"]) / fit["se_observed"]
+    errors = (posterior.coefficients(found.mode.theta)[:-1] - fit["coefficients"]) / fit[
+        "se_observed"
+    ]
     assert np.abs(errors).max() < 0.001
-    spread = np.linalg.norm(posterior.basis.to_coefficients @ found.mode.scale[:-1], axis=1)
+    spread = np.linalg.norm(posterior.layout.to_coefficients[:-1] @ found.mode.scale, axis=1)
     np.testing.assert_allclose(spread, fit["se_observed"], rtol=0.001)
+
+
+def as_r_names(name):
+    """A term's name here, as R's packages spell it."""
+    name = re.sub(r"C\((\w+)\)", r"\1", name).replace("Intercept", "(Intercept)")
+    return re.sub(r"\[T\.(.*?)\]", r"\1", name).replace(" ", "")
+
+
+@pytest.mark.parametrize("fit", GENERAL_FITS, ids=lambda fit: f"{fit['family']}-{fit['link']}")
+def test_general_maximum_likelihood_matches_r(fit):
+    formula = re.sub(r"(Group|Age) \+", r"C(\1) +", fit["formula"])
+    assembled, found = classical_fit(f"{fit['data']}.csv", formula, fit["family"], fit["link"])
+    assert found.log_likelihood == pytest.approx(fit["log_likelihood"], abs=1e-3)
+    assert (found.df, assembled.posterior.likelihood.count) == (fit["df"], fit["n"])
+    ours = {as_r_names(name): value for name, value in assembled.named(found.mode.theta).items()}
+    for term, expected in fit["coefficients"].items():
+        name = term.replace(" ", "").removeprefix("count_").replace("zero_", "zi~")
+        name = re.sub(r"^(\d)\|\d$", r"thresholds[\1]", re.sub(r"factor\((\w+)\)", r"\1", name))
+        assert ours[name] == pytest.approx(expected, abs=0.01 * fit["se"][term]), term
+    for term, expected in fit.get("log_phi_coefficients", {}).items():
+        assert ours[f"phi~{term.replace(' ', '')}"] == pytest.approx(expected, rel=2e-3), term
+    for name in (name for name in ("phi", "nu") if fit.get(name)):
+        assert ours[name] == pytest.approx(fit[name], rel=2e-3)
 
 
 def test_smoothness_is_that_of_mgcvs_reml():
@@ -76,7 +105,8 @@ def test_exact_ones_get_a_remedy(tmp_path):
     arguments = ("--formula", "accuracy1 ~ dyslexia * iq", "--model", "beta:logit", "-o", tmp_path)
     message = glmsim("check", real_data("reading_skills.csv"), *arguments, status=2).stderr
     assert all(
-        part in message for part in ("'accuracy1'", "13 are on the boundary", "lines ", "--bounds")
+        part in message
+        for part in ("'accuracy1'", "13 are on the boundary", "lines ", "ordered_beta")
     )
 
 

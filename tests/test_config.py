@@ -3,8 +3,8 @@ import pytest
 
 from glmsim.cluster.profile import load_profile
 from glmsim.errors import InputError
-from glmsim.model.formula import parse_formula
-from glmsim.model.predictors import Predictors
+from glmsim.formula.parse import parse_formula
+from glmsim.formula.predictors import Predictors
 from glmsim.plan.expand import expand
 from helpers import ROOT, glmsim, write_config
 

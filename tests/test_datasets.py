@@ -5,15 +5,15 @@ from ruamel.yaml import YAML
 from scipy import special, stats
 
 import glmsim as api
-from glmsim.dataset.generate import Dataset
 from glmsim.errors import InputError
+from glmsim.generators.dataset import Dataset
 from glmsim.plan.expand import expand
 from helpers import ROOT, all_rows, glmsim, write_config
 
 
 def first_dataset(config, replicate=1):
     design = expand(config).design
-    return Dataset(design.process, design.conditions[0], replicate)
+    return Dataset(design.generator, design.conditions[0], replicate)
 
 
 def regression(table, response, *predictors):
@@ -71,7 +71,7 @@ def test_bernoulli_and_uniform_variables(tmp_path):
 )
 def test_boundary_rows_are_redrawn_and_counted(tmp_path, family, link, location, phi, lost):
     data = {"family": family, "link": link, "location": location, "phi": phi, "shape": None}
-    data |= {"effect": 0, "z1_y": 0, "z2_y": 0, "n": 3000}
+    data |= {"effect": 0, "z1_y": 0, "z2_y": 0, "n": 3000, "boundary": 1e-6}
     dataset = first_dataset(write_config(tmp_path, data=data))
     y = dataset.table["y"]
     assert len(set(y)) == 3000

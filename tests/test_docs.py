@@ -12,8 +12,9 @@ import pytest
 from glmsim.cluster.profile import Profile
 from glmsim.commands import main
 from glmsim.config import schema
-from glmsim.design.columns import METRICS, row_schema
-from glmsim.model.families import FAMILIES
+from glmsim.design.columns import OPTIONAL_TRUTHS, row_schema
+from glmsim.distributions.families import FAMILIES
+from glmsim.fitting.metrics import METRICS
 from helpers import ROOT, glmsim
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -68,7 +69,6 @@ def test_the_family_guide_shows_the_real_files():
         "inverse_gaussian.py",
         "inverse_gaussian.stan",
         "__init__.py",
-        "glm.stan",
     }
     real = {line.strip() for text in mentions.values() for line in text.splitlines()}
     shown = {line.strip() for code in blocks[:-1] for line in code.splitlines()}
@@ -95,7 +95,7 @@ def test_the_reference_pages_are_complete():
         "config.md": [name for section in sections for name in section.model_fields],
         "cluster.md": Profile.model_fields,
         "families.md": FAMILIES,
-        "output.md": row_schema([], METRICS).names,
+        "output.md": row_schema(OPTIONAL_TRUTHS, METRICS).names,
     }.items():
         text = (ROOT / "docs" / page).read_text()
         assert [name for name in names if f"`{name}`" not in text] == [], page
@@ -114,7 +114,10 @@ def test_help_loads_no_heavy_library():
     assert not {"numpy", "polars", "pyarrow", "pydantic"} & set(loaded.split())
 
 
-@pytest.mark.parametrize("template", ["demo", "custom", "paper_unit", "paper_positive"])
+@pytest.mark.parametrize(
+    "template",
+    [path.stem for path in sorted(ROOT.glob("configs/*.yaml")) if path.stem != "defaults"],
+)
 def test_templates_plan_and_are_never_overwritten(tmp_path, template):
     glmsim("init", template, "-o", tmp_path / "c.yaml")
     glmsim("plan", tmp_path / "c.yaml", "-o", tmp_path / "study")

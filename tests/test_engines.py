@@ -11,24 +11,26 @@ from scipy import stats
 import agreement
 import plain_stan
 from common import sample_cases
-from glmsim.engines import cmdstan, dispatch, fast
+from glmsim.distributions.families import FAMILIES
+from glmsim.distributions.links import LINKS
+from glmsim.distributions.parameters import MODELLED
 from glmsim.engines.draws import Settings
-from glmsim.engines.proposal import AffineMap
-from glmsim.engines.survey import Survey, run_pilot, screened_ratios, survey
+from glmsim.engines.fast import metropolis
+from glmsim.engines.fast import sampler as fast
+from glmsim.engines.pilot import run_pilot, screened_ratios
+from glmsim.engines.proposal import AffineMap, Proposal
+from glmsim.engines.stan import sampler as cmdstan
+from glmsim.engines.stan import source, toolchain
+from glmsim.engines.stan.data import stan_data
+from glmsim.engines.survey import Survey
 from glmsim.errors import FitError, GlmsimError
 from glmsim.metrics.diagnostics import ess_mean
-from glmsim.model.families import FAMILIES
-from glmsim.model.links import LINKS
-from glmsim.model.mode import find_mode
-from glmsim.model.priors import FLAT, WEAK, PriorSpec, ShapePrior
-from helpers import PAIRS, posterior_of, simulated
+from glmsim.model.posterior import Posterior
+from glmsim.model.prior_spec import FLAT, WEAK
+from glmsim.numerics.newton import find_mode
+from helpers import CONTINUOUS, PAIRS, posterior_of, sample, simulated, stated
 
 both_engines = pytest.mark.parametrize("engine", ["cmdstan", "fast"])
-
-
-def sample(posterior, executable, seed=1, **settings):
-    rng = np.random.default_rng(seed)
-    return dispatch.sample(posterior, Settings(**settings), [1], rng, executable)
 
 
 def effect(posterior, draws):
@@ -42,7 +44,7 @@ def skewed(family, phi, seed, spread=1.0, n=100):
 
 
 def stan_log_density(executable, posterior, whitening, z, folder):
-    data = cmdstan.stan_data(posterior, whitening, Survey(None))
+    data = stan_data(posterior, whitening, Survey(None))
     (folder / "data.json").write_text(json.dumps(data))
     (folder / "z.json").write_text(json.dumps({"params_r": z.tolist()}))
     arguments = (
@@ -52,27 +54,68 @@ def stan_log_density(executable, posterior, whitening, z, folder):
     return pl.read_csv(folder / "out.csv", comment_prefix="#").to_numpy()
 
 
-@pytest.mark.parametrize("prior", [FLAT, WEAK], ids=["flat", "weak"])
-@pytest.mark.parametrize(("family", "link"), PAIRS)
-def test_stan_and_python_have_one_density(executable, tmp_path, family, link, prior):
-    posterior = posterior_of(family, link, simulated(family, link), prior=prior)
-    mode = find_mode(posterior)
+def formulas(family):
+    """A constant for every parameter, and a predictor for each alone and for all."""
+    names = [p.name for p in FAMILIES[family].parameters if p.name in MODELLED]
+    parts = dict.fromkeys(
+        ["", *(f"; {n} ~ x" for n in names), "".join(f"; {n} ~ x" for n in names)]
+    )
+    return [f"y ~ x + z{part}" for part in parts]
+
+
+def assert_one_density(executable, posterior, folder, near=None):
+    mode = find_mode(near or posterior)
     whitening = AffineMap(mode.theta, mode.scale)
-    z = np.random.default_rng(0).normal(0, 2, (12, posterior.dimension))
-    stan = stan_log_density(executable, posterior, whitening, z, tmp_path)
-    theta = whitening(z)[0]
+    z = np.random.default_rng(0).normal(0, 1.2, (12, posterior.dimension))
+    stan = stan_log_density(executable, posterior, whitening, z, folder)
+    theta, likelihood = whitening(z)[0], posterior.likelihood
     assert np.ptp(stan[:, 0] - posterior.log_density(theta)) < 1e-8
-    pointwise = posterior.pointwise(theta).sum(axis=1)
-    np.testing.assert_allclose(posterior.log_likelihood(theta), pointwise, rtol=1e-10)
+    w = posterior.linear(theta)
+    np.testing.assert_allclose(likelihood.total(w), likelihood.pointwise(w).sum(axis=1), rtol=1e-10)
+    by_row = likelihood.family_for(likelihood.rows, w).log_density(likelihood.rows.y[:, None])
+    np.testing.assert_allclose(by_row.T, likelihood.pointwise(w), atol=1e-9)
     gradient = posterior.derivatives(theta[0])[1] @ mode.scale
     np.testing.assert_allclose(stan[0, 1:], gradient, atol=1e-4)
 
 
+@pytest.mark.parametrize(("family", "link"), PAIRS)
+def test_stan_and_python_have_one_density(executable, tmp_path, family, link):
+    table = simulated(family, link, n=200)
+    models = [("y ~ x + offset(0.2 * z)", FLAT), *((text, WEAK) for text in formulas(family))]
+    for formula, prior in models:
+        both = (posterior_of(family, link, table, formula, one) for one in (prior, WEAK))
+        assert_one_density(executable, next(both), tmp_path, near=next(both))
+
+
+@pytest.mark.parametrize(
+    "priors",
+    [
+        {"x": "student_t(3, 0.1, 0.2)", "phi": "half_cauchy(2)", "zi": "beta(2, 5)"},
+        {"x": "half_normal(0.3)", "z": "exponential(2)", "phi": "normal(3, 1)"},
+        {"Intercept": "gamma(2, 1)", "coefficients": "cauchy(0, 1)", "zi": "lognormal(-1, 1)"},
+    ],
+)
+def test_stan_and_python_have_one_prior(executable, tmp_path, priors):
+    table, prior = simulated("hurdle_gamma", "log"), stated(**priors)
+    for formula in formulas("hurdle_gamma"):
+        posterior = posterior_of("hurdle_gamma", "log", table, formula, prior)
+        assert_one_density(executable, posterior, tmp_path)
+
+
+@pytest.mark.parametrize("variant", sorted(source.every_variant()), ids=str)
+def test_no_family_slows_the_others(executable, tmp_path, variant):
+    """If stanc cannot keep one family's vectors whole, it gives that up for the whole program."""
+    (tmp_path / "one.stan").write_text(source.assemble([variant]))
+    command = [toolchain.find().cmdstan / "bin/stanc", "--O1", "--debug-mem-patterns", "one.stan"]
+    report = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True)
+    assert "vector[N] eta: SoA" in report.stdout
+
+
 @pytest.mark.parametrize(("link", "eta"), [("cloglog", 3.7), ("cloglog", -40), ("softplus", 800)])
 def test_stan_is_finite_at_hard_predictors(executable, tmp_path, link, eta):
-    for family in (family for family, other in PAIRS if other == link):
+    for family in (family for family, other in CONTINUOUS if other == link):
         posterior = posterior_of(family, link, simulated(family, link), "y ~ 1")
-        centre = np.array([eta / posterior.basis.q[0, 0], 0.0])
+        centre = np.array([eta / posterior.likelihood.basis.q[0, 0], 0.0])
         stan = stan_log_density(
             executable, posterior, AffineMap(centre, np.eye(2)), np.zeros((1, 2)), tmp_path
         )
@@ -83,7 +126,7 @@ def test_stan_is_finite_at_hard_predictors(executable, tmp_path, link, eta):
 def test_linear_regression_has_its_closed_form(executable, engine):
     table = simulated("normal", "identity", n=15)
     posterior = posterior_of("normal", "identity", table)
-    x = posterior.basis.x
+    x = posterior.likelihood.basis.x
     estimate, (squares,), *_ = np.linalg.lstsq(x, table["y"])
     # A flat prior on sigma itself costs one degree of freedom more than the usual 1 / sigma.
     freedom = 15 - 3 - 1
@@ -92,17 +135,21 @@ def test_linear_regression_has_its_closed_form(executable, engine):
     assert draws.engine == engine
     for levels in (
         exact.cdf(effect(posterior, draws)),
-        stats.chi2(freedom).sf(squares / posterior.phi(draws.theta) ** 2),
+        stats.chi2(freedom).sf(squares / np.exp(draws.theta[..., -1]) ** 2),
     ):
         for p in (0.025, 0.5, 0.975):
             below = (levels < p).astype(float)
             assert abs(below.mean() - p) < 4 * (p * (1 - p) / ess_mean(below)) ** 0.5
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_the_engines_agree(executable, family):
+@pytest.mark.parametrize(
+    ("family", "formula"),
+    [(f, t) for f in FAMILIES for t in sorted({formulas(f)[0], formulas(f)[-1]})],
+    ids=str,
+)
+def test_the_engines_agree(executable, family, formula):
     link = FAMILIES[family].links()[-1]
-    posterior = posterior_of(family, link, simulated(family, link, n=60))
+    posterior = posterior_of(family, link, simulated(family, link, n=150), formula, WEAK)
     quick, nuts = (sample(posterior, executable, engine=name) for name in ("fast", "cmdstan"))
     assert (quick.engine, nuts.engine) == ("fast", "cmdstan")
     assert np.abs(agreement.z_scores(effect(posterior, quick), effect(posterior, nuts))).max() < 4
@@ -114,7 +161,7 @@ def test_fast_matches_plain_stan_where_phi_presses_on_its_limit(executable, fami
     table = skewed("gamma", 1.5, seed=2, spread=0.5, n=50)
     posterior = posterior_of(family, "log", table)
     draws = sample(posterior, executable, engine="fast")
-    theirs, _ = plain_stan.sample(family, "log", posterior.basis.x, table["y"])
+    theirs, _ = plain_stan.sample(family, "log", posterior.likelihood.basis.x, table["y"])
     assert draws.engine == "fast"
     assert np.abs(agreement.z_scores(effect(posterior, draws), theirs)).max() < 4
 
@@ -122,13 +169,11 @@ def test_fast_matches_plain_stan_where_phi_presses_on_its_limit(executable, fami
 @both_engines
 def test_a_stated_prior_gives_the_conjugate_posterior(executable, engine):
     table = simulated("normal", "identity", n=30)
-    known_sd = ShapePrior.lognormal(np.log(0.1), 0.002)
-    prior = PriorSpec("own", normal={"x": (1.0, 0.05)}, shape=known_sd)
+    prior = stated(x="normal(1, 0.05)", phi=f"lognormal({np.log(0.1)}, 0.002)")
     posterior = posterior_of("normal", "identity", table, "y ~ x - 1", prior)
-    rng = np.random.default_rng(1)
-    draws = dispatch.sample(posterior, Settings(engine), [0], rng, executable)
-    values = posterior.coefficients(draws.theta)
-    sd = posterior.phi(draws.theta).mean()
+    draws = sample(posterior, executable, watched=[0], engine=engine)
+    values = posterior.coefficients(draws.theta)[..., 0]
+    sd = np.exp(draws.theta[..., -1]).mean()
     precision = table["x"] @ table["x"] / sd**2 + 400
     assert values.mean() == pytest.approx(
         (table["x"] @ table["y"] / sd**2 + 400) / precision, abs=0.004
@@ -138,14 +183,16 @@ def test_a_stated_prior_gives_the_conjugate_posterior(executable, engine):
 
 def test_single_precision_changes_no_step_of_the_chain():
     posterior = posterior_of("beta_prime", "log", skewed("gamma", 40, seed=1))
-    rng, proposal = np.random.default_rng(0), survey(posterior).proposal()
+    rng, proposal = np.random.default_rng(0), Proposal.at(find_mode(posterior))
     tolerance = run_pilot(posterior, proposal, rng, 256).tolerance
     proposed, thresholds = proposal.draw(rng, 60_000), rng.standard_exponential(60_000)
     thresholds[0] = np.inf
     single, double = (screened_ratios(posterior, proposed, flag) for flag in (True, False))
-    exact = fast.run_chains(posterior, proposed, double, thresholds, 0.0)
-    assert (fast.run_chains(posterior, proposed, single, thresholds, 0.0) != exact).any()
-    assert (fast.run_chains(posterior, proposed, single, thresholds, tolerance) == exact).all()
+    exact = metropolis.run_chains(posterior, proposed, double, thresholds, 0.0)
+    assert (metropolis.run_chains(posterior, proposed, single, thresholds, 0.0) != exact).any()
+    assert (
+        metropolis.run_chains(posterior, proposed, single, thresholds, tolerance) == exact
+    ).all()
 
 
 def test_fast_hands_over_what_fails_its_checks(executable, monkeypatch):
@@ -179,7 +226,7 @@ def test_fast_does_not_settle_in_a_mode_that_nuts_slides_out_of(executable):
         and case.y.max() == pytest.approx(9.279, abs=0.001)
     )
     posterior = posterior_of("normal", "softplus", case.dataset.table, case.model.formula.text)
-    with pytest.raises(FitError, match="without bound"):
+    with pytest.raises(FitError, match=r"without bound|improper"):
         sample(posterior, executable, engine="fast")
 
 
@@ -224,7 +271,7 @@ def test_one_chain_works(executable):
 def test_scratch_stays_empty_whatever_the_outcome(executable, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     good = posterior_of("normal", "identity", simulated("normal", "identity"))
-    broken = good.with_prior(replace(good.prior, shape=ShapePrior(power=np.nan)))
+    broken = Posterior(good.likelihood, replace(good.prior, tilt=np.nan * good.prior.tilt))
     for index in range(200):
         if index % 20:
             sample(good, executable, seed=index, draws=50)

@@ -5,13 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
-from glmsim.model import numerics
-from glmsim.model.families import FAMILIES
-from glmsim.model.families.base import Response
-from glmsim.model.links import LINKS
-from helpers import PAIRS, close, from_reference, reference, typical
+from glmsim.distributions.families import FAMILIES
+from glmsim.distributions.families.base import Response
+from glmsim.distributions.links import LINKS
+from glmsim.metrics import scores
+from glmsim.numerics import elementary
+from helpers import CONTINUOUS, PAIRS, close, from_reference, reference, typical
 
 every_pair = pytest.mark.parametrize(("family", "link"), PAIRS)
+every_continuous = pytest.mark.parametrize(("family", "link"), CONTINUOUS)
 
 
 @pytest.mark.parametrize("family", sorted({row["family"] for row in reference("densities.csv")}))
@@ -28,11 +30,14 @@ def test_densities_and_cdfs_match_the_reference(family):
 @every_pair
 def test_sampler_follows_the_cdf(family, link):
     distribution = typical(family, link, np.linspace(-1, 1, 20_000))
-    levels = np.exp(distribution.log_cdf(distribution.sample(np.random.default_rng(3))))
-    assert stats.kstest(levels, "uniform").pvalue > 0.001
+    rng = np.random.default_rng(3)
+    residuals = scores.quantile_residuals(
+        distribution, distribution.sample(rng), rng.random(20_000)
+    )
+    assert stats.kstest(residuals, "norm").pvalue > 0.0003
 
 
-@every_pair
+@every_continuous
 def test_density_gives_the_cdf_the_mean_and_its_square_integral(family, link):
     distribution = typical(family, link, 0.3)
     edges = distribution.quantile([1e-14, 1e-6, 0.01, 0.3, 0.7, 0.99, 1 - 1e-6, 1 - 1e-14])
@@ -45,11 +50,11 @@ def test_density_gives_the_cdf_the_mean_and_its_square_integral(family, link):
 
     assert integral(lambda y, f: f, edges[:4]) == close(0.3, 1e-7)
     assert integral(lambda y, f: y * f) == close(distribution.mean(), 1e-7)
-    if (family, link) != ("transformed_normal", "cloglog"):
+    if (family, link[-6:]) != ("transformed_normal", "loglog"):
         assert integral(lambda y, f: f * f) == close(distribution.square_integral(), 1e-7)
 
 
-@every_pair
+@every_continuous
 @given(shift=st.floats(-1.5, 1), p=st.floats(1e-6, 1 - 1e-3))
 def test_quantile_inverts_the_cdf(family, link, shift, p):
     distribution = typical(family, link, shift)
@@ -63,7 +68,8 @@ def test_single_precision_stays_single_and_close(family, link):
     rng = np.random.default_rng(0)
     exact = typical(family, link, rng.normal(0, 0.5, (50, 100)))
     y = typical(family, link, np.zeros(100)).sample(rng)
-    single = type(exact)(exact.link, exact.eta.astype("f4"), np.full((50, 1), exact.phi, "f4"))
+    columns = [np.full((50, 1), value, "f4") for value in exact.values]
+    single = type(exact)(exact.link, exact.eta.astype("f4"), *columns, trials=exact.trials)
     values = single.log_density(Response(y, np.float32))
     assert values.dtype == np.float32
     np.testing.assert_allclose(values, exact.log_density(y), rtol=1e-4, atol=1e-4)
@@ -72,17 +78,18 @@ def test_single_precision_stays_single_and_close(family, link):
 @pytest.mark.parametrize(
     ("function", "x"),
     [
-        (numerics.log_gamma, np.geomspace(1e-6, 1e6, 4000)),
-        (numerics.log1p, np.geomspace(1e-20, 1e6, 4000)),
-        (numerics.cauchy_tail, np.geomspace(1e-6, 1e6, 4000)),
-        (numerics.one_minus_exp_neg, np.geomspace(1e-20, 100, 4000)),
-        (numerics.log1m_exp, -np.geomspace(1e-20, 60, 4000)),
-        (numerics.softplus, np.linspace(-60, 70, 4000)),
+        (elementary.log_gamma, np.geomspace(1e-6, 1e6, 4000)),
+        (elementary.log1p, np.geomspace(1e-20, 1e6, 4000)),
+        (elementary.normal_tail, np.geomspace(1e-6, 5, 4000)),
+        (elementary.cauchy_tail, np.geomspace(1e-6, 1e6, 4000)),
+        (elementary.one_minus_exp_neg, np.geomspace(1e-20, 100, 4000)),
+        (elementary.log1m_exp, -np.geomspace(1e-20, 60, 4000)),
+        (elementary.softplus, np.linspace(-60, 70, 4000)),
     ],
 )
 def test_single_precision_kernels(function, x):
     x = x.astype(np.float32)
-    floor = 3e-6 if function is numerics.log_gamma else 1e-13 * (function is numerics.log1m_exp)
+    floor = 3e-6 if function is elementary.log_gamma else 1e-13 * (function is elementary.log1m_exp)
     np.testing.assert_allclose(function(x), function(x.astype(float)), rtol=3e-6, atol=floor)
 
 
@@ -91,8 +98,10 @@ def test_single_precision_kernels(function, x):
 )
 def test_hard_predictors_give_finite_densities(link, eta):
     for family in (family for family, other in PAIRS if other == link):
-        member = FAMILIES[family](LINKS[link], eta, typical(family, link).phi)
-        assert np.isfinite(member.log_density(0.7)), family
+        usual = typical(family, link)
+        member = type(usual)(LINKS[link], eta, *usual.values, trials=usual.trials)
+        y = 1.0 if usual.support(LINKS[link]).is_discrete else 0.7
+        assert np.isfinite(member.log_density(y)), family
 
 
 def test_far_tails_match_mpmath():

@@ -3,7 +3,8 @@ from collections import defaultdict
 import pytest
 
 import golden
-from glmsim.design.columns import FINGERPRINT, metric_columns
+from glmsim.design.columns import FINGERPRINT
+from glmsim.fitting.metrics import metric_columns
 from glmsim.plan.expand import expand
 from glmsim.run import agreement
 from helpers import PAIRS
@@ -27,7 +28,12 @@ def test_results_change_only_with_a_revision(name, engine):
         if agreement.has_converged(stored):
             by_model[label].append((stored, row))
             for measure in metric_columns(design.metrics):
-                close = pytest.approx(stored[measure], abs=TOLERANCES.get(measure, 0.02))
+                # Past k = 1, one row's weight has no mean, and the criteria vary from run to run.
+                noise = 3 if stored.get("loo_max_k", 0) and stored["loo_max_k"] > 1 else 1
+                tolerance = TOLERANCES.get(measure, 0.02)
+                close = pytest.approx(
+                    stored[measure], abs=tolerance * (noise if tolerance > 0.1 else 1)
+                )
                 assert row.get(measure) == close, (label, measure)
     assert agreement.disagreeing(by_model) == [], "a deliberate change needs a revision"
 

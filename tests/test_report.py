@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import glmsim as api
-from glmsim.model.families import FAMILIES
+from glmsim.distributions.families import FAMILIES
 from glmsim.report import style
 from glmsim.report.auc_figures import auc_effects
 from glmsim.report.rate_figures import roc

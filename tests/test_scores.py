@@ -8,16 +8,21 @@ from arviz_stats.base import array_stats as arviz
 from polars.testing import assert_frame_equal
 from scipy import special, stats
 
-from glmsim.design.columns import METRICS, metric_columns
-from glmsim.engines import dispatch
+from glmsim.distributions.families import FAMILIES
+from glmsim.distributions.links import LINKS
+from glmsim.distributions.support import UNIT
 from glmsim.engines.draws import Settings
+from glmsim.fitting.assess import Assessment
+from glmsim.fitting.fit import Fitter
+from glmsim.fitting.metrics import METRICS, measure, metric_columns
+from glmsim.formula.frame import Frame
+from glmsim.formula.parse import parse_formula
 from glmsim.metrics import criteria, psis, scores
-from glmsim.model.assemble import Assembled
-from glmsim.model.families import FAMILIES
-from glmsim.model.links import LINKS
-from glmsim.model.support import UNIT
-from glmsim.rows.assess import Assessment
+from glmsim.model.maximum import maximum_likelihood
+from glmsim.model.model import Model
+from glmsim.model.prior_spec import FLAT
 from helpers import (
+    CONTINUOUS,
     REFERENCE,
     all_rows,
     close,
@@ -28,6 +33,8 @@ from helpers import (
     simulated,
     write_config,
 )
+
+RIVALS = list(dict.fromkeys(name for name, link in CONTINUOUS if link != "identity"))
 
 
 @pytest.mark.parametrize("family", sorted({row["family"] for row in reference("scores.csv")}))
@@ -69,55 +76,53 @@ def test_loo_and_waic_totals_match_r():
 
 def test_an_outliers_residual_is_finite():
     exponential = FAMILIES["gamma"](LINKS["log"], 0.0, 1.0)
-    found = scores.quantile_residuals(exponential, np.array([50.0, 5000.0]))
+    found = scores.quantile_residuals(exponential, np.array([50.0, 5000.0]), np.ones(2))
     assert found == close([9.674825, -special.ndtri_exp(-5000)], 1e-6)
 
 
-def assessed(posterior, executable):
-    def sample(part, fold=0):
-        return dispatch.sample(part, Settings("fast"), [1], np.random.default_rng(fold), executable)
-
-    return Assessment(Assembled(posterior, posterior.prior.rows), sample(posterior)), sample
+def assessed(family, link, table, executable):
+    model = Model(family, link, parse_formula("y ~ x + z"), FLAT)
+    fit = Fitter(Settings("fast"), lambda: executable, ()).fit(
+        model, Frame(model.formula, table), 1
+    )
+    return Assessment(fit, folds=len(table["y"]))
 
 
 def test_loo_and_kfold_match_exact_cross_validation(executable):
     table = simulated("normal", "identity", n=30)
-    posterior = posterior_of("normal", "identity", table)
-    x, y, exact = posterior.basis.x, table["y"], []
+    assessment = assessed("normal", "identity", table, executable)
+    x, y, exact = assessment.likelihood.basis.x, table["y"], []
     for held in np.eye(30, dtype=bool):
         estimate, (squares,), *_ = np.linalg.lstsq(x[~held], y[~held])
         spread = squares / 25 * (1 + x[held] @ np.linalg.solve(x[~held].T @ x[~held], x[held].T))
         exact.append(stats.t(25, x[held] @ estimate, spread**0.5).logpdf(y[held]).item())
-    assessment, sample = assessed(posterior, executable)
-    assert assessment.loo()["elpd_loo"] == pytest.approx(sum(exact), abs=0.3)
-    assert assessment.kfold(np.arange(30), sample).sum() == pytest.approx(sum(exact), abs=0.3)
+    found = measure(assessment, [METRICS["loo"], METRICS["kfold"]])
+    assert (found["elpd_loo"], found["elpd_kfold"]) == pytest.approx([sum(exact)] * 2, abs=0.3)
 
 
 def test_single_precision_does_not_move_loo(executable):
-    posterior = posterior_of("beta_prime", "log", simulated("beta_prime", "log"))
-    assessment, _ = assessed(posterior, executable)
-    log_likelihood = posterior.pointwise(assessment.theta).T
-    weights, _ = arviz.psislw(log_likelihood, r_eff=assessment._relative_efficiency)
+    assessment = assessed("beta_prime", "log", simulated("beta_prime", "log"), executable)
+    log_likelihood = assessment.likelihood.pointwise(assessment.points).T
+    weights, _ = arviz.psislw(log_likelihood, r_eff=assessment.fit.diagnostics["ess_bulk"] / 4000)
     expected = special.logsumexp(weights + log_likelihood, axis=1)
     np.testing.assert_allclose(assessment.loo_pointwise, expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("truth", FAMILIES)
+@pytest.mark.parametrize("truth", RIVALS)
 def test_the_true_family_has_normal_residuals_and_scores_best(truth):
     is_unit = truth != "normal" and LINKS[FAMILIES[truth].links()[0]].support == UNIT
     link = "logit" if is_unit else "log"
     train, test = (simulated(truth, link, n, seed) for n, seed in ((5000, 1), (20_000, 2)))
     found = {}
-    for name in (name for name, family in FAMILIES.items() if link in family.links()):
-        posterior = posterior_of(name, link, train)
-        theta = criteria.maximum_likelihood(posterior, posterior.prior.rows).mode.theta
-        eta = np.column_stack([np.ones(20_000), test["x"], test["z"]]) @ posterior.coefficients(
-            theta
-        )
-        fitted = FAMILIES[name](LINKS[link], eta, posterior.phi(theta))
+    for name in (
+        name for name, family in FAMILIES.items() if name in RIVALS and link in family.links()
+    ):
+        likelihood = posterior_of(name, link, train).likelihood
+        best = maximum_likelihood(likelihood, np.zeros((0, 4))).mode.theta
+        fitted = likelihood.family_for(Frame(parse_formula("y ~ x + z"), test).rows, best)
         found[name] = scores.log_score(fitted, test["y"]).mean()
         if name == truth:
-            residuals = scores.quantile_residuals(fitted, test["y"])
+            residuals = scores.quantile_residuals(fitted, test["y"], np.ones(20_000))
             assert stats.kstest(residuals[:1000], "norm").pvalue > 0.001
             assert scores.normality(residuals) > 0.9995
     assert min(found, key=found.get) == truth

@@ -14,8 +14,9 @@ import threading
 import numpy as np
 import pytest
 
-from glmsim.engines import cmdstan, install, program, toolchain
 from glmsim.engines.draws import Settings
+from glmsim.engines.stan import install, program, toolchain
+from glmsim.engines.stan import sampler as cmdstan
 from glmsim.engines.survey import Survey
 from glmsim.errors import GlmsimError
 from helpers import all_rows, glmsim, posterior_of, simulated, write_config
@@ -87,9 +88,8 @@ def test_a_shells_flags_do_not_reach_the_compiler(tmp_path, monkeypatch, executa
     monkeypatch.setenv("GLMSIM_HOME", str(tmp_path / "home"))
     for name in ("CXXFLAGS", "CPPFLAGS", "CXXFLAGS_OPTIM"):
         monkeypatch.setenv(name, "-march=native -this-flag-would-stop-the-compiler")
-    (tmp_path / "stan").mkdir()
-    (tmp_path / "stan/tiny.stan").write_text("parameters { real z; } model { z ~ std_normal(); }")
-    assert program.ensure(tmp_path / "stan/tiny.stan").executable.exists()
+    text = "parameters { real z; } model { z ~ std_normal(); }"
+    assert program.ensure("tiny", text).executable.exists()
 
 
 @pytest.mark.parametrize(

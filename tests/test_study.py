@@ -1,4 +1,5 @@
 import errno
+import json
 import os
 import resource
 import shutil
@@ -14,12 +15,12 @@ import pyarrow as pa
 import pytest
 from polars.testing import assert_frame_equal
 
-from glmsim.engines import program, toolchain
+from glmsim.engines.stan import source, toolchain
 from glmsim.plan.costs import Costs
 from glmsim.plan.expand import expand
 from glmsim.plan.shards import of_shard, shard_edges
 from glmsim.store.convergence import Limits
-from helpers import ROOT, all_rows, glmsim, start, status, wait_for, write_config
+from helpers import all_rows, glmsim, start, status, wait_for, write_config
 
 
 def run(folder, name="study", shards=None, **changes):
@@ -217,7 +218,8 @@ def test_limits_change_without_refitting(copy):
 
 def test_a_shard_of_nothing_but_failures(tmp_path):
     data = {"family": "gamma", "link": "log", "shape": "ramp", "phi": 0.3, "n": 100}
-    study = run(tmp_path, shards=2, data=data, fit={"family": "frechet", "link": "softplus"})
+    fit = {"family": "frechet", "link": "softplus", "prior": "flat"}
+    study = run(tmp_path, shards=2, data=data, fit=fit)
     assert all_rows(study)["reason"].to_list() == ["runaway posterior"] * 6
     assert pl.read_parquet(study / "results.parquet").is_empty()
     glmsim("summarize", study)
@@ -316,19 +318,18 @@ def test_eight_processes_on_an_empty_cache_compile_once(tmp_path, executable):
     processes = [start("run", config, "-o", tmp_path / f"s{i}", env=environment) for i in range(8)]
     messages = [process.communicate()[1] for process in processes]
     assert sum("Compiling" in message for message in messages) == 1
-    assert [p.name for p in (tmp_path / "home/programs").glob("glm-*")] == [executable.name]
+    (held,) = (tmp_path / "home/programs").glob("glm-*.json")
+    assert json.loads(held.read_text()) == [["beta", False], ["normal", False]]
+    # The same rows as from the program that holds every family.
     serial = all_rows(run(tmp_path, **sampled))
     for index in range(8):
         assert_frame_equal(all_rows(tmp_path / f"s{index}"), serial, check_exact=True)
 
 
-def test_the_cache_key_follows_the_source_but_not_its_comments(tmp_path):
-    source = shutil.copytree(ROOT / "stan_models", tmp_path / "stan") / "glm.stan"
-    included = source.parent / "families/gamma.stan"
-    included.write_text("// a remark\n" + included.read_text())
-    assert program.source_digest(source) == program.source_digest()
-    included.write_text(included.read_text().replace("phi *", "phi +"))
-    assert program.source_digest(source) != program.source_digest()
+def test_the_cache_key_follows_the_source_but_not_its_comments():
+    text = source.assemble([source.Variant("gamma", False)])
+    assert source.digest(f"// a remark\n{text}") == source.digest(text)
+    assert source.digest(text.replace("- lgamma", "+ lgamma")) != source.digest(text)
 
 
 @pytest.mark.parametrize("shards", [1, 7, 100])

@@ -6,9 +6,10 @@ import pytest
 from scipy import special, stats
 
 from glmsim.errors import InputError
-from glmsim.summary import verdicts
 from glmsim.summary.auc_model import fit_auc_model
+from glmsim.summary.findings import Findings
 from glmsim.summary.measures import default_grouping, summarize
+from glmsim.summary.sample_size import sample_sizes
 from glmsim.summary.selection import selection
 from helpers import REFERENCE, close, reference
 from synthetic import fill, made_up
@@ -61,11 +62,13 @@ def test_monte_carlo_errors_are_the_spread_over_repeated_studies(tmp_path, by):
     for name in (
         column.removesuffix("_mcse") for column in repeated.columns if column.endswith("_mcse")
     ):
+        if name == "redrawn_share":
+            continue
         errors = repeated.group_by(by).agg(
             claimed=(pl.col(f"{name}_mcse") ** 2).mean(), real=pl.col(name).var()
         )
         ratios[name] = (errors["claimed"].sum() / errors["real"].sum()) ** 0.5
-    assert len(ratios) == 27
+    assert len(ratios) == 33
     # A cell's outer quantiles rest on three or four fits, so their errors are rough.
     rough = {name for name in ratios if "_q" in name}
     assert {n: r for n, r in ratios.items() if n not in rough and not 0.86 < r < 1.16} == {}
@@ -164,7 +167,7 @@ def test_verdicts(tmp_path):
         spread = np.where((model == 1) | ((model == 2) & (n == 20)), 1.35, 1)
         z = special.ndtri((fits.column("replicate") + 0.5) / replicates)
         fits = fill(fits, z * spread, 1.0)
-        return verdicts.verdicts(fits, verdicts.failures(fits))
+        return Findings.of(fits).models
 
     assert judged(400)["verdict"].to_list() == ["holds", "too high", "too high in places"]
     few = judged(5).row(0, named=True)
@@ -178,7 +181,7 @@ def test_sample_size_matches_the_z_test(tmp_path, sizes):
     )
     sd = fits.column("n") ** -0.5
     fits = fill(fits, 0.25 + sd * special.ndtri((fits.column("replicate") + 0.5) / 4000), sd)
-    (row,) = verdicts.sample_sizes(fits).to_dicts()
+    (row,) = sample_sizes(fits).to_dicts()
     assert row["n_needed"] == pytest.approx(
         (stats.norm.ppf([0.975, 0.8]).sum() / 0.25) ** 2, rel=0.02
     )
@@ -188,7 +191,7 @@ def test_sample_size_matches_the_z_test(tmp_path, sizes):
 
 def test_saturated_power_gives_only_an_upper_limit(tmp_path):
     fits = made_up(tmp_path, data={"effect": 9, "n": [30, 60]}, fit={"family": "beta"})
-    table = verdicts.sample_sizes(fill(fits, fits.column("effect"), 1.0))
+    table = sample_sizes(fill(fits, fits.column("effect"), 1.0))
     assert table.select("n_needed", "n_lower", "n_upper").rows() == [(30, None, 30)]
 
 

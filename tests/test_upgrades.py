@@ -12,7 +12,8 @@ from polars.testing import assert_frame_equal
 
 import edits
 import glmsim as api
-from glmsim.dataset.generate import Dataset, stream
+from glmsim.generators.dataset import Dataset
+from glmsim.numerics.streams import stream
 from glmsim.plan.expand import expand
 from glmsim.store import checksum
 from glmsim.store.record import Study
@@ -76,6 +77,16 @@ def test_a_released_study_extends_from_its_own_config(tmp_path, name, record):
     assert json.loads((study / "study.json").read_text())["format"] == 2
 
 
+def test_an_old_config_goes_on_as_it_was_made_and_names_the_lines(tmp_path):
+    study = stored_copy("custom", tmp_path)
+    config, old = study.parent / "config.yaml", Study.open(study).design
+    assert "boundary: 1e-6 under data" in glmsim("plan", config, "-o", study).stderr
+    assert Study.open(study).design == old != expand(config).design
+    text = config.read_text().replace("\ndata:\n", "\ndata:\n  boundary: 1e-6\n")
+    config.write_text(text)
+    assert expand(config).design.conditions == old.conditions
+
+
 def test_a_half_run_study_resumes_to_the_figures_of_its_own_version(tmp_path):
     study = stored_copy("custom", tmp_path)
     glmsim("run", study)
@@ -109,7 +120,7 @@ def test_ids_and_streams_are_pinned(tmp_path):
     assert [condition.id for condition in design.conditions] == ["e69f2fe6da89", "5185f1091886"]
     assert list(design.models) == ["728b29cf44", "4dd38019ac"]
     assert stream("e69f2fe6da89-1", "rows").integers(2**40) == 1009256065850
-    dataset = Dataset(design.process, design.conditions[0], 1)
+    dataset = Dataset(design.generator, design.conditions[0], 1)
     assert dataset.fingerprint == pytest.approx(2.08572288150, abs=1e-10)
 
 
@@ -155,7 +166,7 @@ def study(finished, tmp_path):
     ("edit", "named"),
     [
         (edits.OTHER_DENSITY, "results of beta:logit,"),
-        (edits.BROKEN_SAMPLER, "results of beta:logit, normal:logit,"),
+        (edits.BROKEN_SAMPLER, "results of beta:logit,"),
         (edits.SLIPPED_SLICE, "results of beta:logit, normal:logit,"),
         (edits.OTHER_DATA, "other data"),
     ],
@@ -173,7 +184,9 @@ def test_changed_results_are_caught_and_change_nothing(study, tmp_path, edit, na
 
 def test_other_data_are_caught_in_rows_without_a_fingerprint(tmp_path):
     study = stored_copy("custom", tmp_path)
-    later = altered(tmp_path, ("dataset/generate.py", 'stream(self.id, "rows")', "stream(self.id)"))
+    later = altered(
+        tmp_path, ("generators/dataset.py", 'stream(self.id, "rows")', "stream(self.id)")
+    )
     before = snapshot(study)
     assert "gamma:log, transformed_normal:log" in command("run", study, env=later, status=1)
     assert snapshot(study) == before

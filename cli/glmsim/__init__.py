@@ -1,5 +1,6 @@
 """Simulation studies of Bayesian GLMs. `open_study` and `fit` are the way in from Python."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from glmsim.errors import GlmsimError, InputError
@@ -14,7 +15,5 @@ __all__ = ["GlmsimError", "InputError", "fit", "open_study"]
 def __getattr__(name: str) -> Any:
     # Loaded on first use: the command line and the workers should not wait for polars.
     if name in ("fit", "open_study"):
-        from glmsim import api
-
-        return getattr(api, name)
+        return getattr(importlib.import_module("glmsim.api"), name)
     raise AttributeError(f"module 'glmsim' has no attribute {name!r}")

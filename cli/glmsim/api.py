@@ -61,6 +61,14 @@ class Results:
         """In words, the rows that today's software would make otherwise."""
         return self._fits.collection.outdated
 
+    def truncated(self, where: Where = None) -> list[str]:
+        """In words, the conditions that redraw over 1% of their rows."""
+        from glmsim.report import wording
+        from glmsim.summary import findings
+
+        fits = self._view("none", where)
+        return wording.truncation(findings.truncated(fits), fits)
+
     @property
     def criteria(self) -> list[str]:
         """The columns that `selection` can pick a model by."""
@@ -131,7 +139,7 @@ class Fit:
     """One converged model."""
 
     coefficients: pl.DataFrame  # as in check's coefficients.csv
-    draws: pl.DataFrame  # a column for each coefficient, and phi; chain after chain
+    draws: pl.DataFrame  # a column for each coefficient and parameter; chain after chain
     measures: dict[str, float]  # as in check's comparison.csv
     residuals: np.ndarray
     notes: list[str]
@@ -147,6 +155,7 @@ def fit(
     bounds: tuple[float, float] | None = None,
     lower: float | None = None,
     seed: int = 0,
+    levels: Sequence[str] = (),
 ) -> Fit:
     """Fit one model, such as "gamma:log", to a file, a polars or pandas frame, or a dict.
 
@@ -166,15 +175,15 @@ def fit(
     ):
         raise InputError('write model="beta:logit", prior=["x=normal(0, 1)"] and bounds=(0, 100)')
     priors = [prior] if isinstance(prior, str) else list(prior)
-    posed = problem.pose(source, formula, [model], priors, problem.Scale.of(bounds, lower))
+    options = problem.Options([model], priors, problem.Scale.of(bounds, lower), levels=levels)
+    posed = problem.pose(source, formula, options)
     settings = Settings(choose("engine", engine, ("cmdstan", "fast")))
-    fitted = compare.fit(posed, posed.models[0], settings, seed)
-    if fitted.problem or fitted.phi is None:
-        raise GlmsimError(f"{model} did not converge ({fitted.problem})")
-    table = compare.coefficient_table([fitted], posed.predictors.parametric)
-    draws = fitted.draws | {table["term"][-1]: fitted.phi}
-    frame = pl.DataFrame({name: chains.ravel() for name, chains in draws.items()})
-    return Fit(table, frame, fitted.measures, fitted.pointwise["residual"], posed.notes)
+    checked = compare.check(posed, posed.models[0], settings, seed)
+    if checked.problem:
+        raise GlmsimError(f"{model} did not converge ({checked.problem})")
+    draws = pl.DataFrame({name: own.chains.ravel() for name, own in checked.marginals.items()})
+    table = compare.coefficient_table([checked])
+    return Fit(table, draws, checked.measures, checked.pointwise["residual"], posed.notes)
 
 
 def _as_frame(data: Any) -> pl.DataFrame:

@@ -1,7 +1,7 @@
-array[] vector frechet_terms(vector y) {
-  return weibull_terms(y);
+array[] vector frechet_terms(vector y, vector trials) {
+  return weibull_terms(y, trials);
 }
 
-real frechet_log_likelihood(data array[] vector terms, vector eta, real phi, int link) {
+real frechet_log_likelihood(data array[] vector terms, vector eta, Shape phi, int link) {
   return weibull_log_likelihood(terms, eta, -phi, link);
 }

@@ -1,14 +1,8 @@
-array[] vector normal_terms(vector y) {
+array[] vector normal_terms(vector y, vector trials) {
   return {y};
 }
 
-// Under the identity link the model is linear: see transformed_normal.stan.
-real normal_log_likelihood(data array[] vector terms, vector eta, real phi, int link) {
-  real squared_error;
-  if (link <= 3) {
-    squared_error = dot_self(terms[1] - unit_mu(eta, link));
-  } else {
-    squared_error = dot_self(terms[1] - positive_mu(eta, link));
-  }
-  return -rows(eta) * log(phi) - 0.5 * squared_error / square(phi);
+real normal_log_likelihood(data array[] vector terms, vector eta, Shape phi, int link) {
+  vector[rows(eta)] error = terms[1] - any_mu(eta, link);
+  return -shape_sum(log(phi), rows(eta)) - 0.5 * shape_squares(inv_square(phi), error);
 }

@@ -5,16 +5,17 @@ import polars as pl
 from matplotlib.figure import Figure
 from scipy import special
 
-from glmsim.check.compare import Fitted
+from glmsim.check.compare import Checked
 from glmsim.check.problem import Problem
+from glmsim.formula.formula import qualified
 from glmsim.metrics.scores import normal_positions
-from glmsim.model.numerics import Array
+from glmsim.numerics.elementary import Array
 from glmsim.report import style
 
 _DRAWN_POINTS = 3000
 
 
-def _colour(fitted: Fitted) -> str:
+def _colour(fitted: Checked) -> str:
     return style.look(style.analyst_family(fitted.model.family, fitted.model.link))["color"]
 
 
@@ -22,7 +23,7 @@ def _normal_density(z: Array) -> Array:
     return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
 
 
-def residual_plots(fitted: Fitted, worm_reach: float) -> Figure:
+def residual_plots(fitted: Checked, worm_reach: float) -> Figure:
     ordered = np.sort(fitted.pointwise["residual"]).clip(-40, 40)
     count, colour = len(ordered), _colour(fitted)
     expected = normal_positions(count)
@@ -59,14 +60,15 @@ def residual_plots(fitted: Fitted, worm_reach: float) -> Figure:
     return figure
 
 
-def smooth_plots(problem: Problem, fitted: Fitted) -> tuple[Figure, pl.DataFrame]:
-    smooths = problem.predictors.smooths
+def smooth_plots(problem: Problem, fitted: Checked) -> tuple[Figure, pl.DataFrame]:
+    smooths = [(p, s) for p, own in problem.frame.predictors.items() for s in own.smooths]
     figure, axes = style.panels(len(smooths), (3.3, 2.1))
     tables = []
-    for ax, smooth in zip(axes, smooths, strict=True):
+    for ax, (parameter, smooth) in zip(axes, smooths, strict=True):
         values = problem.data.table[smooth.column]
         x = np.linspace(values.min(), values.max(), 100)
-        curves = smooth.basis(x) @ np.array([fitted.draws[name].ravel() for name in smooth.names])
+        draws = [fitted.marginals[qualified(parameter, n)].chains.ravel() for n in smooth.names]
+        curves = smooth.basis(x) @ np.array(draws)
         lower, upper = np.quantile(curves, [0.025, 0.975], axis=1)
         ax.fill_between(x, lower, upper, color=_colour(fitted), alpha=0.2, linewidth=0)
         ax.plot(x, curves.mean(axis=1), color=_colour(fitted))
@@ -74,13 +76,14 @@ def smooth_plots(problem: Problem, fitted: Fitted) -> tuple[Figure, pl.DataFrame
         ax.plot(
             rug, np.full(len(rug), 0.015), "|", color="#777777", transform=ax.get_xaxis_transform()
         )
-        ax.set(xlabel=smooth.column, ylabel=f"s({smooth.column})")
+        ax.set(xlabel=smooth.column, ylabel=qualified(parameter, f"s({smooth.column})"))
         columns = {
             "column": smooth.column,
             "x": x,
             "mean": curves.mean(axis=1),
             "q025": lower,
             "q975": upper,
+            "parameter": parameter,
         }
         tables.append(pl.DataFrame(columns))
     return figure, pl.concat(tables)

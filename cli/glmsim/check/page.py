@@ -6,7 +6,7 @@ import matplotlib
 import polars as pl
 
 from glmsim.check import compare, figures
-from glmsim.check.compare import Fitted
+from glmsim.check.compare import Checked
 from glmsim.check.problem import Problem
 from glmsim.errors import InputError
 from glmsim.report import style
@@ -30,11 +30,11 @@ def require_usable(folder: Path, data: Path) -> None:
 
 
 def write_check(
-    problem: Problem, fits: list[Fitted], comparison: pl.DataFrame, folder: Path
+    problem: Problem, fits: list[Checked], comparison: pl.DataFrame, folder: Path
 ) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     order = compare.ranked(fits)
-    coefficients = compare.coefficient_table(fits, problem.predictors.parametric)
+    coefficients = compare.coefficient_table(fits)
     residuals = {problem.data.unit: problem.data.positions} | {
         f.model.label: f.pointwise["residual"] for f in order
     }
@@ -44,7 +44,9 @@ def write_check(
         write_csv(table, folder / name)
 
     model, scale = fits[0].model, problem.scale
-    subtitle = f"{model.formula.text}, on {len(problem.y):,} rows. Prior: {model.prior.name}."
+    subtitle = (
+        f"{model.formula.text}, on {len(problem.frame.rows):,} rows. Prior: {model.prior.name}."
+    )
     if scale.support:
         subtitle += (
             f" Coefficients are for the response rescaled from {scale.describe(scale.support)} to "
@@ -66,11 +68,11 @@ def _labels(comparison: pl.DataFrame) -> list[str]:
 
 
 def _verdict(comparison: pl.DataFrame) -> list[str]:
-    ranked = comparison.drop_nulls("rank")
+    ranked = comparison.drop_nulls("elpd_diff")
     if len(ranked) < 2:
         return []
-    # Differences under 4 are too small to act on, whatever their SE (Sivula et al. 2020).
-    close = ranked[1:].filter(-pl.col("elpd_diff") < (2 * pl.col("elpd_diff_se")).clip(4))
+    gaps = ranked[1:].select("elpd_diff", "elpd_diff_se").rows()
+    close = ranked[1:].filter([not compare.is_clearly_behind(*gap) for gap in gaps])
     best, second = _labels(ranked)[:2]
     text = (
         f"{best} predicts best. It leads {second} by {-ranked['elpd_diff'][1]:,.1f} in "
@@ -144,7 +146,7 @@ def _comparison_tables(comparison: pl.DataFrame) -> list[Exhibit]:
     ]
 
 
-def _model_section(problem: Problem, fitted: Fitted, coefficients: pl.DataFrame) -> Section:
+def _model_section(problem: Problem, fitted: Checked, coefficients: pl.DataFrame) -> Section:
     model = fitted.model
     stem = f"{model.family}_{model.link}"
     section = Section(
@@ -158,19 +160,25 @@ def _model_section(problem: Problem, fitted: Fitted, coefficients: pl.DataFrame)
         )
         figure = figures.residual_plots(fitted, worm_reach=max(0.8, 12 / fitted.n**0.5))
         section.exhibits.append(Exhibit(f"residuals_{stem}", "Residuals", caption, figure=figure))
-        if problem.predictors.smooths:
+        if any(own.smooths for own in problem.frame.predictors.values()):
             figure, curves = figures.smooth_plots(problem, fitted)
             caption = (
                 "On the link's scale, with 95% bands that take the estimated smoothness as known."
             )
             section.exhibits.append(Exhibit(f"smooths_{stem}", "Smooths", caption, curves, figure))
     if len(own := coefficients.filter(family=model.family, link=model.link)):
-        columns = {"term": own["term"].to_list()}
+        columns = {"parameter": own["parameter"].to_list(), "term": own["term"].to_list()}
         columns |= {
             name: [f"{v:.4g}" for v in own[name]] for name in ("mean", "sd", "q025", "q975")
         }
         columns |= {name: cells(own[name]) for name in ("rhat", "ess_bulk")}
         section.exhibits.append(
-            Exhibit(f"coefficients_{stem}", "Coefficients", "On the link's scale.", columns=columns)
+            Exhibit(
+                f"coefficients_{stem}",
+                "Coefficients",
+                "Each on its link's scale.",
+                columns=columns,
+                left=2,
+            )
         )
     return section

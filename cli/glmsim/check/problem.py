@@ -1,29 +1,35 @@
 """Turn a table, a formula and model names into something that can be fitted, or say why not."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from glmsim.check.candidates import suitable_pairs
 from glmsim.config.document import MisplacedError
 from glmsim.config.names import choose, family_name, link_name
 from glmsim.config.priors import explicit_prior
+from glmsim.distributions.families import FAMILIES, Family
+from glmsim.distributions.families.cumulative import MAX_LEVELS
+from glmsim.distributions.links import LINKS
+from glmsim.distributions.parameters import MU
+from glmsim.distributions.support import COUNTS, POSITIVE, UNIT, Support
 from glmsim.errors import InputError
-from glmsim.model.assemble import Model
-from glmsim.model.families import FAMILIES
-from glmsim.model.formula import parse_formula
-from glmsim.model.links import LINKS
-from glmsim.model.numerics import Array
-from glmsim.model.predictors import Predictors
-from glmsim.model.priors import PriorSpec
-from glmsim.model.support import POSITIVE, REAL, UNIT, Support
-from glmsim.tables.select import Loaded, load_columns
+from glmsim.formula.formula import qualified
+from glmsim.formula.frame import Frame
+from glmsim.formula.parse import parse_formula
+from glmsim.formula.predictors import Predictors
+from glmsim.model.model import Model
+from glmsim.model.prior_spec import WEAK, PriorSpec
+from glmsim.numerics.basis import SPARE_ROWS
+from glmsim.numerics.elementary import Array
+from glmsim.tables.responses import load_for
+from glmsim.tables.select import Loaded
 
 MAX_COEFFICIENTS = 400
-# Every family is tried under a range's first link, and its usual family under the others too.
-_USUAL = {UNIT: ("logit", "beta"), POSITIVE: ("log", "gamma")}
 
 
 @dataclass(frozen=True)
@@ -47,53 +53,66 @@ class Scale:
         return cls() if lower is None else cls(lower, 1.0, POSITIVE)
 
     def describe(self, support: Support) -> str:
-        return str(
-            Support(*(self.offset + self.width * end for end in (support.lower, support.upper)))
+        lower, upper, *atoms = (
+            self.offset + self.width * end for end in (support.lower, support.upper, *support.atoms)
         )
+        return str(replace(support, lower=lower, upper=upper, atoms=tuple(atoms)))
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to read a table, and which models to fit to it."""
+
+    models: Sequence[str] = ()
+    priors: Sequence[str] = ()
+    scale: Scale = Scale()
+    decimal: str | None = None
+    levels: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Problem:
     data: Loaded
-    predictors: Predictors
-    y: Array
+    frame: Frame  # its response is rescaled
     scale: Scale
     models: list[Model]
     notes: list[str]
 
 
-def pose(
-    source: Path | pl.DataFrame,
-    formula_text: str,
-    model_names: list[str],
-    priors: list[str],
-    scale: Scale,
-    decimal: str | None = None,
-) -> Problem:
-    formula = parse_formula(formula_text, sort=False)
-    pairs = list(dict.fromkeys(map(parse_model, model_names)))
-    data = load_columns(
-        source, [formula.response, *formula.predictors], formula.categorical, decimal
-    )
+def pose(source: Path | pl.DataFrame, formula_text: str, options: Options) -> Problem:
+    formula, scale = parse_formula(formula_text, sort=False), options.scale
+    pairs = list(dict.fromkeys(map(parse_model, options.models)))
+    data = load_for([formula], source, options.decimal, options.levels)
     notes = [
         f"{len(gaps):,} rows are dropped for a missing {name!r}: {data.describe(gaps)}."
         for name, gaps in data.dropped.items()
     ]
-    y = (data.table[formula.response] - scale.offset) / scale.width
+    if data.labels:
+        coded = enumerate(data.labels, len(data.labels) > 2)
+        notes.append(
+            f"{formula.response} counts as {', '.join(f'{k:d} for {v!r}' for k, v in coded)}."
+        )
+    frame = Frame(formula, data.table, data.levels, MAX_COEFFICIENTS)
+    _require_defined(data, frame)
+    frame.rows = replace(frame.rows, y=(frame.rows.y - scale.offset) / scale.width)
     if not pairs:
-        pairs = _suitable_pairs(data, formula.response, y, scale, notes)
-    for family, link in pairs:
-        support = FAMILIES[family].support(LINKS[link])
-        if not support.contains(y).all():
-            raise InputError(
-                _outside(data, formula.response, y, scale, support, f"{family}:{link}")
+        if scale.support:
+            closed = replace(scale.support, atoms=(0, 1) if scale.support == UNIT else (0,))
+            _require_inside(
+                data, frame, scale, closed.contains(frame.rows.y), closed, "a bounded family"
             )
-    predictors = Predictors(formula, data.table, data.levels, MAX_COEFFICIENTS)
-    _require_estimable(data, predictors, y)
-    prior = _prior(priors, predictors.parametric)
-    return Problem(
-        data, predictors, y, scale, [Model(*pair, formula, prior) for pair in pairs], notes
-    )
+        pairs = suitable_pairs(frame, scale.support, len(data.labels) > 2)
+        pairs = [pair for pair in pairs if not Model(*pair, formula, WEAK).mismatch] or pairs
+    for model in (Model(*pair, formula, WEAK) for pair in pairs):
+        if model.mismatch:
+            raise InputError(f"{formula.text!r} does not suit {model.label}: {model.mismatch}")
+        family, link = FAMILIES[model.family], LINKS[model.link]
+        taken = family.takes(link, frame.rows.y, frame.rows.trials)
+        _require_inside(data, frame, scale, taken, family.support(link), model.label, family)
+    for parameter, predictors in frame.predictors.items():
+        _require_estimable(data, predictors, frame.rows.y if parameter == MU else None)
+    prior = _prior(options.priors, frame.parametric, [family for family, _ in pairs])
+    return Problem(data, frame, scale, [Model(*pair, formula, prior) for pair in pairs], notes)
 
 
 def parse_model(text: str) -> tuple[str, str]:
@@ -107,75 +126,87 @@ def parse_model(text: str) -> tuple[str, str]:
     return family, link_name(second)
 
 
-def _suitable_pairs(
-    data: Loaded, response: str, y: Array, scale: Scale, notes: list[str]
-) -> list[tuple[str, str]]:
-    closed = [s for s in (UNIT, POSITIVE, REAL) if s.lower <= y.min() and y.max() <= s.upper]
-    support = scale.support or closed[0]
-    if not support.contains(y).all():
-        message = _outside(data, response, y, scale, support, "a bounded family")
-        if scale.support:
-            raise InputError(message)
-        notes.append(f"{message} For now, only linear regression is fitted.")
-        support = REAL
-    pairs = []
-    if support != REAL:
-        link, usual = _USUAL[support]
-        pairs = [(name, link) for name, family in FAMILIES.items() if link in family.links()]
-        pairs += [(usual, other) for other in FAMILIES[usual].links() if other != link]
-    return [*pairs, ("normal", "identity")]
+def _require_defined(data: Loaded, frame: Frame) -> None:
+    formula, rows = frame.formula, frame.rows
+    pieces = {formula.left: rows.y} | {f"the offset of {p}": v for p, v in rows.offsets.items()}
+    for parameter, predictors in frame.predictors.items():
+        pieces |= {
+            qualified(parameter, n): x
+            for n, x in zip(predictors.names, predictors.x.T, strict=True)
+        }
+    for name, values in pieces.items():
+        if not np.isfinite(values).all():
+            places = data.places(~np.isfinite(values))
+            raise InputError(
+                f"{data.source}: {name} is undefined on {places}; change the term, or drop them"
+            )
+    if formula.trials and (odd := ~COUNTS.contains(rows.trials)).any():
+        raise InputError(f"{data.source}: the trials are no whole number on {data.places(odd)}")
 
 
-def _outside(
-    data: Loaded, response: str, y: Array, scale: Scale, support: Support, who: str
-) -> str:
-    outside = ~support.contains(y)
+def _require_inside(
+    data: Loaded,
+    frame: Frame,
+    scale: Scale,
+    is_taken: Array,
+    support: Support,
+    who: str,
+    family: type[Family] | None = None,
+) -> None:
+    if is_taken.all():
+        return
+    y, outside = frame.rows.y, ~is_taken
+    where = f"{data.source}, column {frame.formula.left!r}: {who}"
+    example = f"such as {scale.offset + scale.width * y[outside][0]:g} ({data.places(outside)})"
+    if support.is_discrete:
+        if family and family.has_trials:
+            needs = "whole numbers from 0 to the trials, as in k | trials(m) ~ x"
+        elif math.isinf(support.lower):
+            needs = f"labels or whole numbers, with at most {MAX_LEVELS} levels"
+        else:
+            needs = f"the values {scale.describe(support)}"
+        raise InputError(f"{where} needs {needs}, but {outside.sum():,} are not, {example}")
     is_on_edge = np.isin(y[outside], [support.lower, support.upper]).all()
-    option = "--bounds A B" if support == UNIT else "--lower A"
+    option = "--bounds A B" if support.upper == 1 else "--lower A"
     remedy = f"state the true range with {option}"
     if is_on_edge:
-        remedy = f"widen the range with {option} (try several: the scores can depend on it heavily)"
-    return (
-        f"{data.source}, column {response!r}: {who} needs values strictly inside "
+        remedy = "fit ordered_beta:logit" if support.upper == 1 else "fit hurdle_gamma:log"
+    raise InputError(
+        f"{where} needs values {'' if support.atoms else 'strictly '}inside "
         f"{scale.describe(support)}, but {outside.sum():,} are "
-        f"{'on the boundary' if is_on_edge else 'not'}, such as "
-        f"{data.table[response][outside][0]:g} ({data.places(outside)}). You can {remedy}, drop "
-        "those rows, or fit the normal family."
+        f"{'on the boundary' if is_on_edge else 'not'}, {example}. You can {remedy}, drop those "
+        "rows, or fit the normal family."
     )
 
 
-def _require_estimable(data: Loaded, predictors: Predictors, y: Array) -> None:
+def _require_estimable(data: Loaded, predictors: Predictors, y: Array | None) -> None:
     x, names = predictors.x, predictors.names
     if len(names) > MAX_COEFFICIENTS:
         raise InputError(
             f"the formula gives {len(names):,} coefficients; the limit is {MAX_COEFFICIENTS}"
         )
-    if len(x) < len(names) + 3:
+    if len(x) < len(names) + SPARE_ROWS:
         raise InputError(
             f"{data.source} has {len(x)} usable rows, and {len(names)} coefficients need at least "
-            f"{len(names) + 3}; add rows or drop terms"
+            f"{len(names) + SPARE_ROWS}; add rows or drop terms"
         )
-    for name, column in zip(names, x.T, strict=True):
-        if not np.isfinite(column).all():
-            places = data.places(~np.isfinite(column))
-            raise InputError(
-                f"{data.source}: {name} is undefined on {places}; change the term, or drop them"
-            )
-    triangle = np.asarray(np.linalg.qr(np.column_stack([x, y]), mode="r"))
+    # A response of two values may well equal a predictor: that is separation, which a prior mends.
+    columns = [x] if y is None or len(np.unique(y)) == 2 else [x, y]
+    triangle = np.asarray(np.linalg.qr(np.column_stack(columns), mode="r"))
     sizes = np.linalg.norm(triangle, axis=0)
     for index in np.flatnonzero(np.abs(np.diag(triangle)) <= 1e-8 * sizes)[:1]:
         weights = np.linalg.solve(triangle[:index, :index], triangle[:index, index])
         others = [
             names[i] for i in np.flatnonzero(np.abs(weights) * sizes[:index] > 1e-6 * sizes[index])
         ]
-        name = [*names, f"the response {predictors.formula.response!r}"][index]
+        name = [*names, f"the response {predictors.formula.left!r}"][index]
         problem = (
             f"collinear with {', '.join(others)} in all rows" if others else "zero in all rows"
         )
         raise InputError(f"{data.source}: {name} is {problem}; leave a term out of the formula")
 
 
-def _prior(texts: list[str], terms: list[str]) -> PriorSpec:
+def _prior(texts: Sequence[str], terms: list[str], families: list[str]) -> PriorSpec:
     bases = [choose("prior", text, ("weak", "flat")) for text in texts if "=" not in text]
     if len(set(bases)) > 1:
         raise InputError("the prior is weak or flat, not both")
@@ -186,7 +217,7 @@ def _prior(texts: list[str], terms: list[str]) -> PriorSpec:
     base = bases[0] if bases else "weak"
     try:
         return explicit_prior(
-            "; ".join([base, *(t for t in texts if "=" in t)]), base, stated, terms
+            "; ".join([base, *(t for t in texts if "=" in t)]), base, stated, terms, families
         )
     except MisplacedError as error:
         raise InputError(f"the prior for {error.place[0]!r}: {error}") from None

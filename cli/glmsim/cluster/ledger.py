@@ -16,7 +16,7 @@ from pathlib import Path
 from pyroaring import BitMap
 
 from glmsim.errors import GlmsimError
-from glmsim.model.numerics import Array
+from glmsim.numerics.elementary import Array
 from glmsim.plan.shards import of_shard
 from glmsim.store import checksum, layout
 from glmsim.store.record import Study

@@ -15,9 +15,9 @@ from glmsim.cluster.queue import Queue
 from glmsim.cluster.scripts import Request
 from glmsim.cluster.slurm import QueuedTask
 from glmsim.cluster.tasks import FitShard, collect_study
-from glmsim.engines import program
+from glmsim.engines.stan import program
 from glmsim.errors import GlmsimError, InputError
-from glmsim.model.numerics import Array
+from glmsim.numerics.elementary import Array
 from glmsim.plan.costs import Costs
 from glmsim.plan.memory import task_megabytes
 from glmsim.plan.shards import count_by_shard, shard_count, shard_edges
@@ -143,7 +143,7 @@ def submit(folder: Path, profile: Profile, redo_outdated: bool = False) -> Itera
     if preview.fits or preview.needs_collector or redo_outdated:
         preview.test()
     if preview.fits or redo_outdated:
-        compiled = program.ensure()
+        compiled = program.for_models(preview.scan.study.design.models.values())
         admission = examine(preview.scan, compiled, redo_outdated)
 
     with lock(folder):

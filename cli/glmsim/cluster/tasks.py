@@ -60,7 +60,7 @@ def _fit(folder: Path, shard: int, executable: Path, stop: Stop) -> bool:
     from pyroaring import BitMap
 
     from glmsim.cluster.ledger import Submission
-    from glmsim.engines.program import Program
+    from glmsim.engines.stan.program import Program
     from glmsim.run.admission import examine, is_admitted
     from glmsim.run.runner import allowed_cpus, run_shards
     from glmsim.store.record import Study

@@ -85,7 +85,7 @@ def summarize(
         terminal.echo(
             f"Note: the study is incomplete; {missing:,} fits have not been collected.", err=True
         )
-    display.notes(study.outdated)
+    display.notes([*study.outdated, *study.truncated(_filters(where))])
     if study.limits != Limits():
         terminal.echo(f"Note: the fits were collected with {study.limits}.", err=True)
     if output:
@@ -140,6 +140,7 @@ def report(folder: Path, output: Path | None, where: tuple[str, ...], rule: str)
 )
 @options.bounds
 @options.lower
+@options.levels
 @click.option(
     "--kfold", type=click.IntRange(2, 100), metavar="K", help="Also cross-validate, by refitting."
 )
@@ -165,6 +166,7 @@ def check(
     priors: tuple[str, ...],
     bounds: tuple[float, float] | None,
     lower: float | None,
+    levels: list[str],
     kfold: int | None,
     draws: int,
     seed: int,
@@ -186,12 +188,12 @@ def check(
     output = output or Path(f"{data.stem}-check")
     page.require_usable(output, data)
     scale = problem.Scale.of(bounds, lower)
-    posed = problem.pose(data, formula, list(models), list(priors), scale, decimal)
+    posed = problem.pose(data, formula, problem.Options(models, priors, scale, decimal, levels))
     display.notes(posed.notes)
     fitted = []
     for model in posed.models:
         terminal.echo(f"Fitting {model.label}", err=True)
-        fitted.append(compare.fit(posed, model, Settings(engine, draws=draws), seed, kfold))
+        fitted.append(compare.check(posed, model, Settings(engine, draws=draws), seed, kfold))
     comparison = compare.rank(fitted)
     page.write_check(posed, fitted, comparison, output)
     measures.show_comparison(comparison)

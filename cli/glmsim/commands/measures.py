@@ -3,13 +3,14 @@
 import polars as pl
 
 from glmsim.commands import display, terminal
-from glmsim.tables.text import cells, with_errors
+from glmsim.tables.text import cells, measure_cells, with_errors
 
 _HEADLINE = {
     **{
         "true_family": "true family",
         "fpr95": "FPR",
-        "tpr95": "power",
+        "power95": "power",
+        "wrong_sign95": "wrong sign",
         "auc": "AUC",
         "bias": "bias",
     },
@@ -26,14 +27,20 @@ def show_summary(table: pl.DataFrame) -> None:
     first = "fits_planned" if counted == "fits" else "choices_used"
     keys = table.columns[: table.columns.index(first)]
     shown = [n for n in _HEADLINE if n in table.columns and table[n].is_not_null().any()]
+    if "wrong_sign95" in shown and not table["wrong_sign95"].sum():
+        shown.remove("wrong_sign95")
     columns = {key: cells(table[key], exact=True) for key in keys}
     columns |= {word: cells(table[f"{counted}_{word}"]) for word in ("used", "lost")}
-    columns |= {_HEADLINE[name]: with_errors(table[name], table[f"{name}_mcse"]) for name in shown}
+    columns |= {_HEADLINE[name]: measure_cells(table, name) for name in shown}
+    if "other_target" in table.columns and table["other_target"].is_not_null().any():
+        columns["other target"] = cells(table["other_target"])
     terminal.echo(display.table(list(columns), zip(*columns.values(), strict=True), left=len(keys)))
     terminal.echo(
         "Rates are for 95% intervals, with Monte Carlo SEs in brackets. Bias, coverage and RMSE "
         "use the fits with the data's link;\nbias needs one true effect in the group, and both "
-        "it and RMSE one link. -o FILE writes every measure.",
+        "it and RMSE one link. -o FILE writes every measure."
+        + "\nWhere a fit has another target, its gap to the true effect is no fault."
+        * ("other target" in columns),
         err=True,
     )
 

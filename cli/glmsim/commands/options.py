@@ -30,3 +30,10 @@ bounds = click.option(
     "--bounds", nargs=2, type=float, metavar="A B", help="The response lies between A and B."
 )
 lower = click.option("--lower", type=float, metavar="A", help="The response lies above A.")
+levels = click.option(
+    "--levels",
+    metavar="LOW,...,HIGH",
+    default="",
+    callback=lambda _context, _option, text: text.split(",") if text else [],
+    help="The order of a response's labels.",
+)

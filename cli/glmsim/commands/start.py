@@ -11,18 +11,18 @@ from glmsim.errors import InputError, unknown
 
 @click.command()
 def setup() -> None:
-    """Find or install CmdStan, and compile the Stan program.
+    """Find or install CmdStan, and compile the Stan program for every family.
 
-    Other commands do this when they need it. Files go to GLMSIM_HOME (default ~/.glmsim), which
-    on a cluster must be visible from the compute nodes.
+    Other commands do this when they need it, for just their own families. Files go to GLMSIM_HOME
+    (default ~/.glmsim), which on a cluster must be visible from the compute nodes.
 
     \b
     Example:
       GLMSIM_HOME=/shared/me/glmsim glmsim setup
     """
-    from glmsim.engines import program
+    from glmsim.engines.stan import program, source
 
-    ready = program.ensure()
+    ready = program.holding(source.every_variant())
     terminal.echo(f"Ready: CmdStan {ready.cmdstan_version}, {ready.executable}", err=True)
 
 
@@ -39,6 +39,7 @@ def setup() -> None:
 @options.models
 @options.bounds
 @options.lower
+@options.levels
 def init(
     template: str | None,
     output: Path | None,
@@ -48,10 +49,12 @@ def init(
     models: tuple[str, ...],
     bounds: tuple[float, float] | None,
     lower: float | None,
+    levels: list[str],
 ) -> None:
     """Write an annotated config, or a site profile, to start from.
 
-    Configs: demo (the default), custom, paper_unit, paper_positive.
+    Configs: demo (the default), custom, counts, binary, ordinal, unbounded, unequal_spread,
+    paper_unit, paper_positive.
     Site profiles: generic, preemptible, local.
 
     With --from, candidate models are fitted to your table, and the best become the truths of a
@@ -62,8 +65,10 @@ def init(
       glmsim init paper_unit
       glmsim init --from trial.csv --formula "cost ~ arm + age" --treatment arm
     """
-    if data is None and (formula or treatment or models or bounds or lower is not None):
-        raise InputError("--formula, --treatment, --model, --bounds and --lower go with --from")
+    if data is None and (formula or treatment or models or bounds or levels or lower is not None):
+        raise InputError(
+            "--formula, --treatment, --model, --bounds, --lower and --levels go with --from"
+        )
     if data and (template or not formula or not treatment):
         raise InputError("--from needs --formula and --treatment, and no template")
     name = data.stem if data else (template or "demo").removesuffix(".yaml").replace("-", "_")
@@ -76,11 +81,11 @@ def init(
 
     if data and formula and treatment:
         from glmsim.check.as_study import config_from_data
-        from glmsim.check.problem import Scale
+        from glmsim.check.problem import Options, Scale
         from glmsim.commands import display
 
-        scale = Scale.of(bounds, lower)
-        text, notes = config_from_data(data, formula, treatment, list(models), scale, output.parent)
+        chosen = Options(models, scale=Scale.of(bounds, lower), levels=levels)
+        text, notes = config_from_data(data, formula, treatment, chosen, output.parent)
         display.notes(notes)
     else:
         shipped = {path.stem: path for path in sorted(files.RESOURCES.glob("*/*.yaml"))}

@@ -31,9 +31,9 @@ def plan(
     Example:
       glmsim plan paper_unit.yaml -o studies/unit
     """
-    from glmsim.plan.expand import expand
+    from glmsim.store.planning import expand_into
 
-    _save_plan(expand(config, replicates, engine), folder, shards, to_stderr=False)
+    _save_plan(expand_into(config, folder, replicates, engine), folder, shards, to_stderr=False)
 
 
 def _save_plan(expanded: "Expanded", folder: Path, shards: int | None, to_stderr: bool) -> None:
@@ -73,7 +73,6 @@ def run(
       glmsim run studies/unit
     """
     from glmsim.commands import display
-    from glmsim.plan.expand import expand
     from glmsim.run.local import Run
     from glmsim.store import collect as collecting
     from glmsim.store import planning
@@ -91,7 +90,7 @@ def run(
             else f"{source}: there is no such config or study"
         )
     else:
-        expanded = expand(source, replicates, engine)
+        expanded = planning.expand_into(source, folder, replicates, engine)
         study = planning.draft(expanded, folder)
 
     scan = Scan.of(study)
@@ -153,11 +152,11 @@ def replay(folder: Path, fit_id: str, output: Path) -> None:
       glmsim replay studies/unit 3f9c2a71be04-17-a41c09d2e7 -o one-fit
     """
     from glmsim.commands import display
-    from glmsim.engines import program
+    from glmsim.engines.stan import program
     from glmsim.run import replay as replaying
     from glmsim.store.record import Study
 
     study = Study.open(folder)
-    study.design.locate(fit_id)
-    display.notes(replaying.replay(study, fit_id, output, program.ensure().executable))
+    model = study.design.models[study.design.locate(fit_id)[2]]
+    display.notes(replaying.replay(study, fit_id, output, program.for_models([model]).executable))
     terminal.echo(f"Wrote {output / 'data.csv'} and {output / 'draws.parquet'}", err=True)

@@ -13,7 +13,7 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from glmsim.config.names import canonical
 from glmsim.errors import InputError, unknown
-from glmsim.model.formula import QUOTE_HINT
+from glmsim.formula.parse import QUOTE_HINT
 
 MAX_BYTES, MAX_VALUES, MAX_DEPTH = 500_000, 50_000, 20
 MAX_CHARACTERS = 2_000_000  # with every alias written out

@@ -9,11 +9,14 @@ from pydantic import AfterValidator, BeforeValidator, PlainSerializer, PlainVali
 
 from glmsim.config.document import MisplacedError
 from glmsim.config.names import canonical, choose, family_name, link_name
-from glmsim.dataset import values
+from glmsim.distributions.priors import KINDS, SIGNED_ARGUMENTS, Distribution, label
 from glmsim.errors import InputError
-from glmsim.model.formula import QUOTE_HINT, Formula, parse_formula
+from glmsim.formula.formula import Formula
+from glmsim.formula.parse import QUOTE_HINT, parse_formula
 
 Item = TypeVar("Item")
+
+_SPELLINGS = {"t": "student_t", "student": "student_t", "half_t": "half_student_t"}
 
 
 def _text(raw: Any) -> str:
@@ -43,34 +46,42 @@ def _whole(raw: Any) -> int:
     return int(number(raw))
 
 
-def distribution(raw: Any, valid: Iterable[str]) -> tuple[str, float, float]:
+def distribution(raw: Any, valid: Iterable[str] = KINDS) -> Distribution:
     """Read `name(first, second)`."""
-    found = re.fullmatch(r"([\w -]+?)\s*\(([^,]+),([^,]+)\)", _text(raw))
+    found = re.fullmatch(r"([\w -]+?)\s*\(([^()]+)\)", _text(raw))
     if not found:
         raise InputError(f"{raw!r} should look like normal(0, 1); {QUOTE_HINT}")
-    name, first, second = (
-        choose("distribution", found[1], valid),
-        number(found[2]),
-        number(found[3]),
-    )
-    if "uniform" in name and not first < second:
+    name = choose("distribution", _SPELLINGS.get(canonical(found[1]), found[1]), valid)
+    names, arguments = KINDS[name].arguments, [number(text) for text in found[2].split(",")]
+    # A half distribution is also written with the 0 that it starts from, as in half_normal(0, 1).
+    if name.startswith("half_") and len(arguments) == len(names) + 1 and arguments[-2] == 0:
+        del arguments[-2]
+    if len(arguments) != len(names):
+        raise InputError(f"{raw!r} should look like {name}({', '.join(names)})")
+    if "uniform" in name and not arguments[0] < arguments[1]:
         raise InputError(f"{raw!r} needs its lower limit first")
-    if ("uniform" not in name and second <= 0) or (name in ("loguniform", "gamma") and first <= 0):
-        raise InputError(f"{raw!r} needs positive parameters")
-    return name, first, second
+    for argument, given in zip(names, arguments, strict=True):
+        if given <= 0 and (argument not in SIGNED_ARGUMENTS or name == "loguniform"):
+            raise InputError(f"{raw!r} needs positive parameters: its {argument} is not")
+    return Distribution(name, tuple(arguments))
 
 
-def value(raw: Any) -> values.Value:
-    if re.search("[()]", _text(raw)):
-        return values.Drawn(*distribution(raw, values.DISTRIBUTIONS))
-    return number(raw)
+def value(raw: Any) -> float | Distribution:
+    return distribution(raw) if re.search("[()]", _text(raw)) else number(raw)
+
+
+def ascending(raw: Any) -> list[float]:
+    numbers = [number(item) for item in as_list(raw)]
+    if not numbers or numbers != sorted(set(numbers)):
+        raise InputError(f"{numbers} must be numbers that rise, as in [-1, 0, 1.5]")
+    return numbers
 
 
 def _effect(raw: Any) -> str:
     """A named effect, or a value in its one spelling."""
     if re.fullmatch(r"[^\W\d]+", _text(raw)):
         return choose("effect", raw, ("zero", "positive", "estimated"))
-    return "zero" if value(raw) == 0 else values.label(value(raw))
+    return "zero" if value(raw) == 0 else label(value(raw))
 
 
 def _distinct(items: list[Item]) -> list[Item]:
@@ -114,5 +125,6 @@ Named = Annotated[dict[Label, Item], BeforeValidator(_distinct_names)]
 FamilyName = Annotated[str, reader(family_name)]
 LinkName = Annotated[str, reader(link_name)]
 Effect = Annotated[str, PlainValidator(_effect)]
-Value = Annotated[Any, PlainValidator(value), PlainSerializer(values.label)]
+Value = Annotated[Any, PlainValidator(value), PlainSerializer(label)]
+Ascending = Annotated[list[float], PlainValidator(ascending)]
 FormulaText = Annotated[Formula, reader(parse_formula), PlainSerializer(lambda f: f.text)]

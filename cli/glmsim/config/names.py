@@ -4,9 +4,9 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from glmsim.distributions.families import FAMILIES
+from glmsim.distributions.links import LINKS
 from glmsim.errors import InputError, unknown
-from glmsim.model.families import FAMILIES
-from glmsim.model.links import LINKS
 
 
 def canonical(text: object) -> str:

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, ConfigDict, Field, PlainValidator
+from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator
 
 from glmsim.config.document import MisplacedError, Section
 from glmsim.config.fields import (
+    Ascending,
     Effect,
     FamilyName,
     FormulaText,
@@ -22,25 +23,35 @@ from glmsim.config.fields import (
 )
 from glmsim.config.names import canonical, family_name, link_name
 from glmsim.config.priors import PriorSection
-from glmsim.dataset import values
-from glmsim.design.columns import CONDITION_FACTORS, METRICS, MODEL_FACTORS
+from glmsim.design.columns import CONDITION_FACTORS, MODEL_FACTORS
+from glmsim.distributions.priors import label
 from glmsim.errors import InputError
+from glmsim.fitting.metrics import METRICS
+from glmsim.generators import condition
 
 Rows = Annotated[Whole, Field(ge=5, le=1_000_000)]
 Positive = Annotated[Number, Field(gt=0)]
+Boundary = Annotated[Number, Field(ge=0)]
 
 
-def _phi_table(raw: Any, prefix: str = "") -> dict[str, values.Value]:
+def _by_family(raw: Any, prefix: str = "") -> dict[str, condition.Value]:
     """One value, or one by family, or by family and link: keyed "", "beta" or "beta:logit"."""
     if not isinstance(raw, dict) or ":" in prefix:
         return {prefix: value(raw)}
-    table: dict[str, values.Value] = {}
+    table: dict[str, condition.Value] = {}
     for key, inner in raw.items():
         try:
-            table |= _phi_table(inner, f"{prefix}:{link_name(key)}" if prefix else family_name(key))
+            table |= _by_family(inner, f"{prefix}:{link_name(key)}" if prefix else family_name(key))
         except InputError as error:
             raise MisplacedError((key, *getattr(error, "place", ())), str(error)) from None
     return table
+
+
+def _as_text(table: dict[str, condition.Value]) -> dict[str, str]:
+    return {key: label(entry) for key, entry in table.items()}
+
+
+ByFamily = Annotated[dict[str, Any], PlainValidator(_by_family), PlainSerializer(_as_text)]
 
 
 class Data(Section):
@@ -54,13 +65,16 @@ class Data(Section):
     shape: Levels[Label] | None = None
     effect: Levels[Effect] | None = None
     n: Levels[Rows] = [100]
+    boundary: Boundary | None = None
+    thresholds: Ascending | None = None
+    cutpoints: Ascending | None = None
 
 
 class Fit(Section):
     family: Levels[FamilyName]
     link: Levels[LinkName]
     formula: Levels[FormulaText]
-    prior: Levels[Label] = ["flat"]
+    prior: Levels[Label] | None = None
 
 
 class Sampler(Section):
@@ -81,8 +95,14 @@ class Convergence(Section):
 
 class Shape(Section):
     location: Value = None
-    phi: Annotated[dict[str, Any], PlainValidator(_phi_table)] = {}
+    phi: ByFamily = {}
+    zi: ByFamily = {}
+    nu: ByFamily = {}
+    trials: ByFamily = {}
+    thresholds: Ascending | None = None
+    cutpoints: Ascending | None = None
     positive: Value = None
+    boundary: Boundary | None = None
 
 
 class Selector(Section):
@@ -141,8 +161,12 @@ class GraphSection(Section):
 class Truth(Section):
     family: FamilyName
     link: LinkName
-    location: Number
-    phi: Number
+    location: Number | None = None
+    phi: Number | None = None
+    zi: Number | None = None
+    nu: Number | None = None
+    thresholds: Ascending | None = None
+    cutpoints: Ascending | None = None
     coefficients: dict[str, Number]
 
 
@@ -150,6 +174,8 @@ class TableSection(Section):
     file: str
     formula: FormulaText
     treatment: str
+    levels: list[str] = []
+    range: Annotated[str, one_of("range", condition.RANGES)] | None = None
     truths: Annotated[list[Truth], Field(min_length=1)]
 
 

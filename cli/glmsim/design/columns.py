@@ -1,8 +1,11 @@
 """The columns of a result row. docs/output.md describes each."""
 
+import re
 from collections.abc import Iterable
 
 import pyarrow as pa
+
+from glmsim.fitting.metrics import COLUMNS, metric_columns
 
 QUANTILES = {
     **{"q025": 0.025, "q05": 0.05, "q10": 0.1, "q25": 0.25, "q50": 0.5},
@@ -13,20 +16,8 @@ MODEL_FACTORS = ("fit_family", "fit_link", "formula", "prior")
 # Kept in shards only: a number that changes with any value of the row's dataset.
 FINGERPRINT = "fingerprint"
 
-# The extra metrics that a config can ask for, and the columns that each adds.
-METRICS = {
-    "aic": ("log_likelihood", "df", "aic", "bic"),
-    "bic": ("log_likelihood", "df", "aic", "bic"),
-    "dic": ("dic", "pd"),
-    "waic": ("waic", "p_waic", "waic1", "p_waic1"),
-    "loo": ("elpd_loo", "elpd_loo_se", "p_loo", "loo_max_k"),
-    "kfold": ("elpd_kfold", "elpd_kfold_se"),
-    "log_score": ("test_log_score",),
-    "crps": ("test_crps",),
-    "spherical": ("test_spherical",),
-    "rmse": ("test_rmse",),
-    "normality": ("residual_normality",),
-}
+# True values that are columns only in a study whose data have them.
+OPTIONAL_TRUTHS = ("zi", "nu", "trials")
 
 _FIXED = {
     **dict.fromkeys(("fit_id", "dataset_id", "condition_id", "model_id"), pa.string()),
@@ -44,15 +35,18 @@ _FIXED = {
     **dict.fromkeys(("failure", "failure_detail"), pa.string()),
     "cpu_seconds": pa.float64(),
 }
-RESERVED = {*_FIXED, "reason", *(column for columns in METRICS.values() for column in columns)}
+# The names that summaries and reports give their own columns.
+_SUMMARY = re.compile(
+    r"(fits|choices|estimates|(fpr|tpr|power|wrong_sign|width)\d*|auc|bias|mse|rmse|abs_bias|coverage"
+    rf"|be_coverage|model_se|empirical_se|redrawn_share|true_family|true_model|{'|'.join(COLUMNS)})"
+    r"(_(planned|used|lost|mcse|diff|lower|upper|median|q025|q975))*"
+    r"|(n|replicates)_(needed|lower|upper)|worst_(rate|lower|upper|cell)|_(is|has|same)_\w+"
+)
 
 
-def metric_columns(metrics: Iterable[str]) -> list[str]:
-    wanted = set(metrics)
-    return list(dict.fromkeys(c for name in METRICS if name in wanted for c in METRICS[name]))
+def is_reserved(name: str) -> bool:
+    return name in _FIXED or bool(_SUMMARY.fullmatch(name))
 
 
-def row_schema(coefficients: Iterable[str], metrics: Iterable[str]) -> pa.Schema:
-    return pa.schema(
-        _FIXED | dict.fromkeys([*coefficients, *metric_columns(metrics)], pa.float64())
-    )
+def row_schema(truths: Iterable[str], metrics: Iterable[str]) -> pa.Schema:
+    return pa.schema(_FIXED | dict.fromkeys([*truths, *metric_columns(metrics)], pa.float64()))

@@ -8,12 +8,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from glmsim.dataset.generate import Condition, Process
-from glmsim.design.columns import row_schema
+from glmsim.design.columns import OPTIONAL_TRUTHS, row_schema
 from glmsim.design.slots import Slots
 from glmsim.engines.draws import Settings
 from glmsim.errors import InputError
-from glmsim.model.assemble import Model
+from glmsim.generators.base import Generator
+from glmsim.generators.condition import Condition
+from glmsim.model.model import Model
 
 _NAMED = 20
 
@@ -22,7 +23,7 @@ _NAMED = 20
 class Design:
     seed: int
     replicates: int
-    process: Process
+    generator: Generator
     conditions: list[Condition]
     models: dict[str, Model]  # by id
     left_out: dict[str, tuple[str, ...]]  # by condition id, the models that are not fitted to it
@@ -42,9 +43,15 @@ class Design:
     def datasets(self) -> int:
         return len(self.conditions) * self.replicates
 
+    @property
+    def truth_columns(self) -> list[str]:
+        """Besides the effect, location and phi."""
+        known = [name for name in OPTIONAL_TRUTHS if any(name in c.values for c in self.conditions)]
+        return [*known, *self.generator.coefficients]
+
     @cached_property
     def schema(self) -> pa.Schema:
-        return row_schema(self.process.coefficients, self.metrics)
+        return row_schema(self.truth_columns, self.metrics)
 
     def locate(self, fit_id: str) -> tuple[int, int, str]:
         """The position of a fit's condition, its replicate, and its model's id."""

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyroaring import BitMap
 
-from glmsim.model.numerics import Array
+from glmsim.numerics.elementary import Array
 
 _CHUNK = 200_000
 

@@ -7,39 +7,46 @@ was implied before it existed. That value never changes, whatever the default be
 
 import hashlib
 import json
+import math
 from collections import defaultdict
 from typing import Any
 
-from glmsim.dataset.generate import Condition, Process
-from glmsim.dataset.graph import Graph, Variable
-from glmsim.dataset.resample import Resampled, by_code_point
-from glmsim.dataset.values import Drawn, Value
 from glmsim.design.design import Design
+from glmsim.distributions.priors import Distribution
 from glmsim.engines.draws import Settings
-from glmsim.model.assemble import Model
-from glmsim.model.formula import Formula
-from glmsim.model.priors import PriorSpec, ShapePrior
+from glmsim.formula.formula import PLAIN_OUTCOME, Formula
+from glmsim.generators.base import Generator
+from glmsim.generators.condition import Condition, Value
+from glmsim.generators.graph import Graph, Variable
+from glmsim.generators.resample import Resampled, by_code_point
+from glmsim.model.model import Model
+from glmsim.model.prior_spec import PriorSpec
 
 Spec = dict[str, Any]
 
 _SAMPLER = ("engine", "chains", "draws", "warmup", "adapt_delta", "max_treedepth", "time_limit")
 _LABELS = ("family", "link", "shape", "effect_label", "n")
-_DRAWN = ("distribution", "first", "second")
-_SHAPE_PRIOR = ("power", "rate", "precision", "centre")
+_ARGUMENTS = ("first", "second", "third")
 
 
 def content_id(*parts: Any, length: int = 12) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:length]
 
 
-def process_id(process: Process) -> str:
-    return content_id(_process(process))
+def implied_boundary(generator: Generator) -> float:
+    """That of a condition which states none."""
+    return 1e-6 if isinstance(generator, Graph) else 0.0
 
 
-def condition_id(seed: int, process: str, condition: Condition) -> str:
-    """`process` is its id. The condition's own `id` is ignored."""
-    spec = _condition(condition)
-    return content_id(seed, process, [spec[key] for key in _LABELS], spec["values"])
+def condition_ids(seed: int, generator: Generator, conditions: list[Condition]) -> list[str]:
+    """Their own `id` is ignored."""
+    source, ids = content_id(_generator(generator)), []
+    for condition in conditions:
+        spec = _condition(condition, generator)
+        added = {key: spec[key] for key in spec.keys() - {"id", "values", *_LABELS}}
+        parts = seed, source, [spec[key] for key in _LABELS], spec["values"]
+        ids.append(content_id(*parts, *[added] * bool(added)))
+    return ids
 
 
 def model_id(model: Model) -> str:
@@ -70,8 +77,8 @@ def write(design: Design) -> Spec:
     return {
         "seed": design.seed,
         "replicates": design.replicates,
-        "process": _process(design.process),
-        "conditions": [_condition(condition) for condition in design.conditions],
+        "process": _generator(design.generator),
+        "conditions": [_condition(condition, design.generator) for condition in design.conditions],
         "models": {key: _model(model) for key, model in design.models.items()},
         "left_out": [{"conditions": c, "models": list(m)} for m, c in sharing.items()],
         "sampler": sampler(design.settings),
@@ -83,11 +90,12 @@ def read(spec: Spec) -> Design:
     left_out: dict[str, tuple[str, ...]] = {}
     for entry in spec["left_out"]:
         left_out |= dict.fromkeys(entry["conditions"], tuple(entry["models"]))
+    generator = _read_generator(spec["process"])
     return Design(
         seed=spec["seed"],
         replicates=spec["replicates"],
-        process=_read_process(spec["process"]),
-        conditions=[_read_condition(entry) for entry in spec["conditions"]],
+        generator=generator,
+        conditions=[_read_condition(entry, generator) for entry in spec["conditions"]],
         models={key: _read_model(entry) for key, entry in spec["models"].items()},
         left_out=left_out,
         settings=Settings(**_known(spec["sampler"], _SAMPLER)),
@@ -95,12 +103,13 @@ def read(spec: Spec) -> Design:
     )
 
 
-def _process(process: Process) -> Spec:
-    if isinstance(process, Resampled):
-        formula = _formula(process.formula)
-        reordered = {k: order for k, order in process.levels.items() if order != sorted(order)}
-        spec = {"formula": formula, "treatment": process.treatment, "rows": process.rows}
+def _generator(generator: Generator) -> Spec:
+    if isinstance(generator, Resampled):
+        formula = _formula(generator.formula)
+        reordered = {k: order for k, order in generator.levels.items() if order != sorted(order)}
+        spec = {"formula": formula, "treatment": generator.treatment, "rows": generator.rows}
         return spec | _unless({}, levels=reordered)
+    assert isinstance(generator, Graph)
     variables = [
         {
             "name": variable.name,
@@ -108,12 +117,12 @@ def _process(process: Process) -> Spec:
             "parameters": list(variable.parameters),
             "parents": list(variable.parents),
         }
-        for variable in process.variables
+        for variable in generator.variables
     ]
-    return {"variables": variables, "treatment": process.treatment}
+    return {"variables": variables, "treatment": generator.treatment}
 
 
-def _read_process(spec: Spec) -> Process:
+def _read_generator(spec: Spec) -> Generator:
     if "rows" in spec:
         levels = by_code_point(spec["rows"]) | spec.get("levels", {})
         return Resampled(_read_formula(spec["formula"]), spec["treatment"], spec["rows"], levels)
@@ -124,20 +133,37 @@ def _read_process(spec: Spec) -> Process:
     return Graph(tuple(variables), spec["treatment"])
 
 
-def _condition(condition: Condition) -> Spec:
+def _condition(condition: Condition, generator: Generator) -> Spec:
     values = {
-        name: _keys(value, _DRAWN) if isinstance(value, Drawn) else value
+        name: _distribution(value) if isinstance(value, Distribution) else value
         for name, value in condition.values.items()
     }
-    return _keys(condition, ("id", *_LABELS)) | {"values": values}
+    added = _unless(implied_boundary(generator), boundary=condition.boundary)
+    added |= _unless("", within=condition.within)
+    return _keys(condition, ("id", *_LABELS)) | {"values": values} | added
 
 
-def _read_condition(spec: Spec) -> Condition:
+def _read_condition(spec: Spec, generator: Generator) -> Condition:
     values: dict[str, Value] = {
-        name: Drawn(**_known(value, _DRAWN)) if isinstance(value, dict) else value
+        name: _read_distribution(value) if isinstance(value, dict) else value
         for name, value in spec["values"].items()
     }
-    return Condition(**_known(spec, ("id", *_LABELS)), values=values)
+    return Condition(
+        **_known(spec, ("id", *_LABELS)),
+        values=values,
+        boundary=spec.get("boundary", implied_boundary(generator)),
+        within=spec.get("within", ""),
+    )
+
+
+def _distribution(distribution: Distribution) -> Spec:
+    return {"distribution": distribution.name} | dict(
+        zip(_ARGUMENTS, distribution.arguments, strict=False)
+    )
+
+
+def _read_distribution(spec: Spec) -> Distribution:
+    return Distribution(spec["distribution"], tuple(spec[key] for key in _ARGUMENTS if key in spec))
 
 
 def _model(model: Model) -> Spec:
@@ -159,6 +185,9 @@ def _formula(formula: Formula) -> Spec:
         "terms": [list(term) for term in formula.terms],
         "smooths": [list(smooth) for smooth in formula.smooths],
         "intercept": formula.intercept,
+        **_unless([], offsets=list(formula.offsets), parts=list(map(_formula, formula.parts))),
+        **_unless(PLAIN_OUTCOME, outcome=formula.outcome),
+        **_unless(None, trials=formula.trials),
     }
 
 
@@ -168,19 +197,37 @@ def _read_formula(spec: Spec) -> Formula:
         columns=tuple(spec["columns"]),
         terms=tuple(map(tuple, spec["terms"])),
         smooths=tuple((column, size) for column, size in spec["smooths"]),
+        offsets=tuple(spec.get("offsets", ())),
+        outcome=spec.get("outcome", PLAIN_OUTCOME),
+        trials=spec.get("trials"),
+        parts=tuple(map(_read_formula, spec.get("parts", ()))),
     )
 
 
 def _prior(prior: PriorSpec) -> Spec:
-    return {
-        "name": prior.name,
-        "base": prior.base,
-        "normal": {term: list(moments) for term, moments in prior.normal.items()},
-        "shape": prior.shape and _keys(prior.shape, _SHAPE_PRIOR),
-    }
+    """Normal terms, and a gamma or log-normal phi, have the keys that they had in format 1."""
+    rest, shape = dict(prior.stated), None
+    if "phi" in rest and rest["phi"].name in ("gamma", "lognormal"):
+        is_gamma, (first, second) = rest["phi"].name == "gamma", rest.pop("phi").arguments
+        numbers = (first, second, 0.0, 0.0) if is_gamma else (0.0, 0.0, second**-2, first)
+        shape = dict(zip(("power", "rate", "precision", "centre"), numbers, strict=True))
+    terms = [term for term, stated in rest.items() if stated.name == "normal"]
+    normal = {term: list(rest.pop(term).arguments) for term in terms}
+    others = {term: _distribution(stated) for term, stated in rest.items()}
+    known = {"name": prior.name, "base": prior.base, "normal": normal, "shape": shape}
+    return known | _unless({}, stated=others)
 
 
 def _read_prior(spec: Spec) -> PriorSpec:
-    normal = {term: (mean, sd) for term, (mean, sd) in spec["normal"].items()}
-    shape = spec["shape"] and ShapePrior(**_known(spec["shape"], _SHAPE_PRIOR))
-    return PriorSpec(spec["name"], spec["base"], normal, shape)
+    stated = {term: Distribution("normal", tuple(given)) for term, given in spec["normal"].items()}
+    stated |= {term: _read_distribution(given) for term, given in spec.get("stated", {}).items()}
+    if (shape := spec["shape"]) and shape["precision"]:
+        # The shortest decimal that gives this precision, which is the sd as it was typed.
+        rough = shape["precision"] ** -0.5
+        typed = (float(f"{rough:.{digits}g}") for digits in range(1, 18))
+        nearby = (math.nextafter(rough, side) for side in (0, math.inf))
+        sd = next((s for s in (*typed, *nearby) if s**-2 == shape["precision"]), rough)
+        stated["phi"] = Distribution("lognormal", (shape["centre"], sd))
+    elif shape:
+        stated["phi"] = Distribution("gamma", (shape["power"], shape["rate"]))
+    return PriorSpec(spec["name"], spec["base"], stated)

@@ -1,15 +1,20 @@
-"""Send a posterior to the engine that was asked for, and on to CmdStan if that one gives up."""
+"""Send a posterior to the engine that was asked for, and on to the other if that one cannot do."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from glmsim.engines import cmdstan, fast
 from glmsim.engines.draws import Draws, Settings
-from glmsim.engines.survey import survey
-from glmsim.model.numerics import quiet
+from glmsim.engines.fast import sampler as fast
+from glmsim.engines.stan import sampler as stan
+from glmsim.engines.survey import LONG_TAIL, SEVERAL_MODES, survey
+from glmsim.errors import FitError
 from glmsim.model.posterior import Posterior
+from glmsim.numerics.elementary import quiet
+
+# Draws are too narrow if they have less than this share of the sd that a ridge shows.
+_RIDGE_ACCURACY = 0.85
 
 
 @quiet
@@ -18,12 +23,21 @@ def sample(
     settings: Settings,
     watched: Sequence[int],
     rng: np.random.Generator,
-    executable: Path,
+    executable: Callable[[], Path],
 ) -> Draws:
     """Raises FitError where there are no draws to give."""
-    found = survey(posterior)
-    if settings.engine == "fast" and (
-        draws := fast.sample(posterior, found, settings, watched, rng)
-    ):
+    found = survey(posterior, watched)
+    # NUTS does not cross to another mode, and visits a long tail too seldom to weigh it.
+    is_fast = settings.engine == "fast" or found.is_scattered
+    if is_fast and (draws := fast.sample(posterior, found, settings, watched, rng)):
         return draws
-    return cmdstan.sample(posterior, found, settings, watched, rng, executable)
+    draws = stan.sample(posterior, found, settings, watched, rng, executable())
+    if found.is_doubtful or not found.mode:
+        return draws
+    if found.has_rival_mode:
+        raise FitError(SEVERAL_MODES, "no sampler could weigh the posterior's peaks", "cmdstan")
+    rows = posterior.gradients(found.mode.theta, watched)
+    sds = (draws.theta @ rows.T).std(axis=(0, 1))
+    if any((sds < _RIDGE_ACCURACY * ridge.sds(rows)).any() for ridge in found.long_ridges):
+        raise FitError(LONG_TAIL, "no sampler reached the whole of the posterior", "cmdstan")
+    return draws

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from glmsim.metrics.diagnostics import Diagnostics, diagnose
-from glmsim.model.numerics import Array
 from glmsim.model.posterior import Posterior
+from glmsim.numerics.elementary import Array
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,11 @@ class Settings:
     time_limit: float | None = None  # CPU seconds for one run of CmdStan
 
 
+class Weighted(NamedTuple):
+    theta: Array
+    weights: Array  # summing to 1
+
+
 @dataclass(frozen=True)
 class Draws:
     theta: Array  # chains × draws × dimension
@@ -28,6 +34,8 @@ class Draws:
     divergences: int
     diagnostics: Diagnostics  # the worst over the coefficients that were watched
     pareto_k: float | None = None
+    # All proposals. They give the mean and sd where too few draws fall in a far tail to weigh it.
+    weighted: Weighted | None = None
 
     @classmethod
     def judged(
@@ -39,15 +47,9 @@ class Draws:
         divergences: int = 0,
         pareto_k: float | None = None,
     ) -> "Draws":
-        """`watched` indexes the coefficients, and after them phi."""
-        to_coefficients = posterior.basis.to_coefficients
-        chains = (
-            theta[..., :-1] @ to_coefficients[index]
-            if index < len(to_coefficients)
-            else theta[..., -1]
-            for index in watched
-        )
-        worst = Diagnostics.worst([diagnose(values) for values in chains])
+        """`watched` indexes `posterior.coefficients`."""
+        w, rows = posterior.linear(theta), posterior.layout.to_coefficients
+        worst = Diagnostics.worst([diagnose(w @ rows[index]) for index in watched])
         return cls(theta, engine, divergences, worst, pareto_k)
 
     @property

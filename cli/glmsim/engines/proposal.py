@@ -2,13 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from glmsim.model.numerics import Array
+from glmsim.numerics.elementary import Array
+from glmsim.numerics.newton import Mode
 
 # From z to theta, with the log Jacobian up to a constant.
 Map = Callable[[Array], tuple[Array, Array | float]]
+
+
+class Proposes(Protocol):
+    def draw(self, rng: np.random.Generator, count: int) -> "Proposed": ...
 
 
 @dataclass(frozen=True)
@@ -40,13 +46,18 @@ class Proposal:
     def around(cls, shape: Map, dimension: int, freedom: float) -> "Proposal":
         return cls(shape, AffineMap(np.zeros(dimension), np.eye(dimension)), freedom)
 
+    @classmethod
+    def at(cls, mode: Mode) -> "Proposal":
+        dimension = len(mode.theta)
+        return cls.around(AffineMap(mode.theta, mode.scale), dimension, max(10, 2 * dimension))
+
     def draw(self, rng: np.random.Generator, count: int) -> Proposed:
         dimension = len(self.adjust.centre)
         t = rng.standard_normal((dimension, count))
-        t *= np.sqrt(self.freedom / rng.chisquare(self.freedom, count))
+        t *= np.sqrt(self.freedom / 2 / rng.standard_gamma(self.freedom / 2, count))
         z, _ = self.adjust(t.T)
         theta, log_jacobian = self.shape(z)
-        log_kernel = np.log(1 + (t * t).sum(axis=0) / self.freedom)
+        log_kernel = np.log(1 + np.einsum("ij,ij->j", t, t) / self.freedom)
         return Proposed(z, theta, -(self.freedom + dimension) / 2 * log_kernel - log_jacobian)
 
     def refit(self, pilot: Proposed, log_ratios: Array) -> "Proposal":

@@ -1,77 +1,172 @@
-"""The ridge of a posterior: the coefficients' mode and spread at each of a run of values of u.
+"""The ridge of a posterior along a line: its mode and spread at each of a run of places.
 
-A posterior that is far from normal is nearly always so through phi: skewed in it, and bending or
-widening as it moves. Given phi the coefficients stay close to normal. The ridge therefore makes a
-good proposal, and its height, the Laplace marginal of u, shows whether chains will run away.
+A line is one combination of the parameters. With that held, the rest stay close to normal, so the
+ridge's height (a Laplace marginal) shows a skew, a long tail or a way to run off, and its points
+make a good proposal.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
 
-from glmsim.model.mode import Mode, find_mode
-from glmsim.model.numerics import Array
 from glmsim.model.posterior import Posterior
+from glmsim.numerics.elementary import Array
+from glmsim.numerics.newton import Mode, find_mode
 
-# How far below its peak the marginal is followed; no chain crosses a valley this deep.
+# In log density. Plain NUTS on the paper's data crossed no valley this deep.
 DEPTH = 12.0
-# Below this u the runaway is in its limit, where the marginal only rises.
-RUNAWAY_U = -5.0
 _MAX_NODES = 40
-_GIVEN_U, _GIVEN_LEVEL = slice(None, -1), slice(1, None)
+# Steps lengthen while the height changes by less than this.
+_GENTLE = 1.5
+
+# Given a node, its distance from the mode in sds, and how far it lies below the peak.
+IsEnd = Callable[[Mode, float, float], bool]
+
+
+@dataclass(frozen=True)
+class Line:
+    """A place on it is `row @ theta`. Moves along the columns of `free` keep the place."""
+
+    row: Array
+    sd: float
+    along: Array  # a move of one unit
+    free: Array
+
+    @classmethod
+    def through(cls, mode: Mode, row: Array) -> "Line":
+        whitened = row @ mode.scale
+        variance = float(whitened @ whitened)
+        others = np.linalg.qr(whitened[:, None], mode="complete").Q[:, 1:]
+        return cls(row, variance**0.5, mode.scale @ whitened / variance, mode.scale @ others)
+
+    def tangent(self, node: Mode) -> Array:
+        spread = self.free @ node.scale
+        return self.along - spread @ (spread.T @ (node.precision @ self.along))
 
 
 @dataclass(frozen=True)
 class Ridge:
-    u: Array  # ascending
-    centres: Array
-    scales: Array
-    log_marginal: Array
+    line: Line
+    nodes: list[Mode]  # by ascending place
+    middle: int  # the one at the mode
+    # The sides, -1 or 1, on which the ridge was lost or went on without an end.
+    open_sides: tuple[int, ...] = ()
 
-    def barrier(self) -> tuple[float, float]:
-        """How deep the valley is between the peak and the runaway, and the u of no return."""
-        heights, valley = self.log_marginal, self._valley()
-        peak = heights[valley:].max()
-        beyond = np.flatnonzero(heights[: valley + 1] > peak + 2)
-        escape = self.u[beyond[-1]] if beyond.size else RUNAWAY_U
-        return float(peak - heights[valley]), float(escape)
+    @cached_property
+    def places(self) -> Array:
+        return np.array([node.theta for node in self.nodes]) @ self.line.row
 
-    def _valley(self) -> int:
-        return int(
-            np.argmax(np.maximum.accumulate(self.log_marginal[::-1])[::-1] - self.log_marginal)
+    @cached_property
+    def heights(self) -> Array:
+        return np.array([node.log_mass for node in self.nodes])
+
+    def valley(self, side: int) -> tuple[int, float]:
+        """The node on that side that lies deepest below the near peak, and how deep."""
+        outward = self.heights[::side]
+        depths = np.maximum.accumulate(outward) - outward
+        index = int(depths.argmax())
+        return index if side > 0 else len(depths) - 1 - index, float(depths[index])
+
+    def up_to_valley(self, side: int) -> "Ridge":
+        index = self.valley(side)[0]
+        if side > 0:
+            return Ridge(self.line, self.nodes[: index + 1], min(self.middle, index))
+        return Ridge(self.line, self.nodes[index:], max(self.middle - index, 0))
+
+    def sds(self, rows: Array, reach: float = np.inf) -> Array:
+        """Of each of `rows @ theta`, from the part of the ridge within `reach` sds of the mode."""
+        count = len(self.nodes)
+        fine = np.interp(np.arange(0, count - 1, 0.125), range(count), self.places)
+        mass = np.exp(np.interp(fine, self.places, self.heights - self.heights.max()))
+        mass *= np.gradient(fine) * (np.abs(fine - self.places[self.middle]) < reach * self.line.sd)
+        mass /= mass.sum()
+        means = np.array([rows @ node.theta for node in self.nodes])
+        within = np.array(
+            [np.sum((rows @ self.line.free @ n.scale) ** 2, axis=1) for n in self.nodes]
         )
+        means, within = (
+            np.array([np.interp(fine, self.places, c) for c in v.T]) for v in (means, within)
+        )
+        return np.sqrt(((means - (means @ mass)[:, None]) ** 2 + within) @ mass)
 
-    def up_to_valley(self) -> "Ridge":
-        """The part on the near side of the valley, if the marginal rises again beyond one."""
-        near = slice(self._valley(), None)
-        return Ridge(self.u[near], self.centres[near], self.scales[near], self.log_marginal[near])
+
+def trace_ridge(
+    posterior: Posterior, mode: Mode, row: Array, is_end: IsEnd, longest_step: float = np.inf
+) -> Ridge | None:
+    line = Line.through(mode, row)
+    middle = find_mode(posterior, mode.theta, line.free)
+    if middle is None:
+        return None
+    sides: dict[int, list[Mode]] = {1: [], -1: []}
+    peak, open_sides = middle.log_mass, []
+    for side, nodes in sides.items():
+        node, step = middle, side * min(1.2 * line.sd, longest_step / 2)
+        for _ in range(_MAX_NODES):
+            found = find_mode(posterior, node.theta + step * line.tangent(node), line.free, 0.1)
+            if found is None:
+                step /= 3
+                continue
+            if abs(found.log_mass - node.log_mass) < _GENTLE:
+                step = side * min(1.4 * abs(step), longest_step)
+            node, peak = found, max(peak, found.log_mass)
+            nodes.append(node)
+            distance = abs((node.theta - middle.theta) @ row) / line.sd
+            if is_end(node, distance, peak - node.log_mass):
+                break
+        else:
+            open_sides.append(side)
+    below = sides[-1][::-1]
+    if len(below) + len(sides[1]) < 3:
+        return None
+    return Ridge(line, [*below, middle, *sides[1]], len(below), tuple(open_sides))
+
+
+def trace_constant(
+    posterior: Posterior, mode: Mode, row: Array, floor: float = -np.inf
+) -> Ridge | None:
+    """Along a constant parameter's u, no lower than `floor`."""
+
+    def is_end(node: Mode, _: float, depth: float) -> bool:
+        return depth > DEPTH or float(node.theta @ row) < floor
+
+    return trace_ridge(posterior, mode, row, is_end, longest_step=1.5)
 
 
 class RidgeMap:
-    """Takes a standard normal z to theta: its last entry to u, the rest to the coefficients."""
+    """Takes a standard normal z to theta: its last entry along the line, and the rest across."""
 
     def __init__(self, ridge: Ridge) -> None:
-        self._ridge = ridge
-        fine = np.linspace(ridge.u[0], ridge.u[-1], 120)
-        mass = np.exp(_smooth(ridge.u, ridge.log_marginal - ridge.log_marginal.max(), fine))
+        self._line, self._nodes = ridge.line, ridge.places
+        self._centres = np.array([node.theta for node in ridge.nodes])
+        self._scales = np.array([node.scale for node in ridge.nodes])
+        fine = np.linspace(self._nodes[0], self._nodes[-1], 120)
+        mass = np.exp(_smooth(self._nodes, ridge.heights - ridge.heights.max(), fine))
         below, above = np.cumsum(mass) - mass / 2, np.cumsum(mass[::-1])[::-1] - mass / 2
         scores = np.sign(below - above) * -special.ndtri(np.minimum(below, above) / mass.sum())
         # The ends feel the cut-off of the grid; beyond the knots the map goes on in a line.
         inner = np.abs(scores) < 4
-        self._scores, self._u = scores[inner], fine[inner]
-        self._slopes = np.diff(self._u) / np.diff(self._scores)
+        self._scores, self._places = scores[inner], fine[inner]
+        self._slopes = np.diff(self._places) / np.diff(self._scores)
+
+    @property
+    def is_usable(self) -> bool:
+        return len(self._nodes) > 3 and len(self._slopes) > 1
 
     def __call__(self, z: Array) -> tuple[Array, Array]:
-        ridge = self._ridge
+        nodes = self._nodes
         knot = np.clip(np.searchsorted(self._scores, z[:, -1]) - 1, 0, len(self._slopes) - 1)
-        u = self._u[knot] + (z[:, -1] - self._scores[knot]) * self._slopes[knot]
+        place = self._places[knot] + (z[:, -1] - self._scores[knot]) * self._slopes[knot]
 
-        node = np.clip(np.searchsorted(ridge.u, u) - 1, 0, len(ridge.u) - 2)
-        share = np.clip((u - ridge.u[node]) / np.diff(ridge.u)[node], 0, 1)[:, None]
-        centres = ridge.centres[node] + share * np.diff(ridge.centres, axis=0)[node]
-        scales = ridge.scales[node] + share[..., None] * np.diff(ridge.scales, axis=0)[node]
-        theta = np.column_stack([centres + np.einsum("sij,sj->si", scales, z[:, :-1]), u])
+        within = np.clip(place, nodes[0], nodes[-1])
+        node = np.clip(np.searchsorted(nodes, place) - 1, 0, len(nodes) - 2)
+        share = ((within - nodes[node]) / np.diff(nodes)[node])[:, None]
+        centres = self._centres[node] + share * np.diff(self._centres, axis=0)[node]
+        scales = self._scales[node] + share[..., None] * np.diff(self._scales, axis=0)[node]
+        moves = np.column_stack([np.einsum("sij,sj->si", scales, z[:, :-1]), place - within])
+        theta = centres + moves @ np.vstack([self._line.free.T, self._line.along])
         return theta, np.log(self._slopes[knot]) + np.log(np.einsum("sii->si", scales)).sum(axis=1)
 
 
@@ -83,67 +178,3 @@ def _smooth(x: Array, y: Array, at: Array) -> Array:
     return np.interp(at, x, y) + np.interp(at, x[1:-1], bends) * (at - x[piece]) * (
         at - x[piece + 1]
     )
-
-
-def trace_ridge(posterior: Posterior, mode: Mode) -> Ridge | None:
-    middle = find_mode(posterior, mode.theta, free=_GIVEN_U)
-    if middle is None:
-        return None
-    first_step = min(1.2 * float(mode.scale[-1, -1]), 0.7)
-    above = _march(posterior, middle, first_step, _height(middle))
-    peak = max(map(_height, [middle, *above]))
-    nodes = [*_march(posterior, middle, -first_step, peak)[::-1], middle, *above]
-    if len(nodes) < 4:
-        return None
-    thetas = np.array([node.theta for node in nodes])
-    scales, heights = np.array([node.scale for node in nodes]), np.array([*map(_height, nodes)])
-    return Ridge(thetas[:, -1], thetas[:, :-1], scales, heights)
-
-
-def _height(node: Mode) -> float:
-    return node.log_density + float(np.log(np.diag(node.scale)).sum())
-
-
-def _march(posterior: Posterior, node: Mode, step: float, peak: float) -> list[Mode]:
-    nodes: list[Mode] = []
-    height = _height(node)
-    for _ in range(_MAX_NODES):
-        tangent = np.append(-node.scale @ (node.scale.T @ node.precision[:-1, -1]), 1.0)
-        found = find_mode(posterior, node.theta + step * tangent, free=_GIVEN_U, tolerance=0.1)
-        if found is None:
-            step /= 3
-            continue
-        change = abs(_height(found) - height)
-        node, height = found, _height(found)
-        nodes.append(node)
-        peak = max(peak, height)
-        if height < peak - DEPTH or (posterior.can_run_away and node.theta[-1] < RUNAWAY_U):
-            break
-        if change < 1.5:
-            step = float(np.clip(1.4 * step, -1.5, 1.5))
-    return nodes
-
-
-def is_walled_in(posterior: Posterior, mode: Mode) -> bool:
-    """Whether the marginal of the mean predictor falls by DEPTH on both sides of the mode.
-
-    If not, a chain can slide away along it, fitting a few outlying rows and giving up the rest.
-    """
-    sd = float(np.linalg.norm(mode.scale[0]))
-    middle = find_mode(posterior, mode.theta, free=_GIVEN_LEVEL)
-    return middle is not None and all(_falls(posterior, middle, sign * sd) for sign in (-1, 1))
-
-
-def _falls(posterior: Posterior, node: Mode, sd: float) -> bool:
-    origin, floor = node.theta[0], _height(node) - DEPTH
-    for distance in 2 * 1.4 ** np.arange(20):
-        tangent = np.append(1.0, -node.scale @ (node.scale.T @ node.precision[1:, 0]))
-        start = node.theta + (origin + distance * sd - node.theta[0]) * tangent
-        found = find_mode(posterior, start, free=_GIVEN_LEVEL, tolerance=0.1)
-        if found is None:
-            return False
-        node = found
-        # A chain's steps lengthen as it goes, so what counts is the mass per unit of log distance.
-        if _height(node) + np.log(distance) < floor:
-            return True
-    return False

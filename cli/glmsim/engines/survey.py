@@ -1,106 +1,201 @@
 """A first look at a posterior, which both engines start from."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from glmsim.engines.proposal import AffineMap, Proposal, Proposed
-from glmsim.engines.ridge import DEPTH, RUNAWAY_U, Ridge, is_walled_in, trace_ridge
+from glmsim.engines.probe import NEGLIGIBLE, RADII, Lead, probe, relevant_depth
+from glmsim.engines.ridge import DEPTH, Ridge, trace_constant, trace_ridge
 from glmsim.errors import FitError
-from glmsim.model.mode import Mode, find_mode
-from glmsim.model.numerics import Array, quiet
 from glmsim.model.posterior import Posterior
+from glmsim.numerics.elementary import Array, quiet
+from glmsim.numerics.newton import Mode, find_mode
 
 RUNAWAY = "runaway posterior"
-RUNAWAY_DETAIL = "the coefficients grow without bound at no cost in likelihood"
+RUNAWAY_DETAIL = "some parameters grow without bound at no cost in likelihood"
+SEVERAL_MODES, LONG_TAIL = "several modes", "long tail"
 # In log density. Plain NUTS on the paper's data crossed every valley shallower than 6.
 _NO_BARRIER = 2.5
-# A plateau this far below the mode has no half-way ledges worth looking for.
-_REMOTE_PLATEAU = 100.0
-# A chain this many posterior sds from the mode is on a plateau, and will not find its way back.
-_ESCAPE_DISTANCE = 2000.0
+# Below this log(phi - its limit), a family's `runaway_links` are in their limit.
+_RUNAWAY_U = -5.0
+# A move of a constant's u that takes any likelihood to its limit.
+_FAR_U = 15.0
+# Under a flat prior, a peak with a log volume this much larger is a bump on an endless plateau.
+_LEDGE_VOLUME = 6.0
+# Beyond this many sds samplers seldom go. What lies there counts if it widens a posterior by more
+# than the Monte Carlo error of 4,000 draws.
+_BULK_SDS, _WIDENING = 5.0, 1.01
+
+
+@dataclass(frozen=True)
+class Escape:
+    """A chain has run away once `row @ theta` is above `place`."""
+
+    row: Array
+    place: float
 
 
 @dataclass(frozen=True)
 class Survey:
     mode: Mode | None
+    # A ridge along a constant parameter, if one was traced.
     ridge: Ridge | None = None
+    # What lies far from the mode, and counts.
+    other_modes: tuple[Mode, ...] = ()
+    long_ridges: tuple[Ridge, ...] = ()
     # A chain might or might not run away: only a real run can tell.
     is_doubtful: bool = False
-    # Where such a run is given up: below this u, or this far from the mode.
-    escape_u: float = -1e300
-    escape_distance: float = 1e150
+    escape: Escape | None = None
 
-    def proposal(self) -> Proposal:
-        assert self.mode
-        dimension = len(self.mode.theta)
-        shape = AffineMap(self.mode.theta, self.mode.scale)
-        return Proposal.around(shape, dimension, freedom=max(10, 2 * dimension))
+    @property
+    def is_scattered(self) -> bool:
+        return bool(self.other_modes or self.long_ridges)
+
+    @property
+    def has_rival_mode(self) -> bool:
+        """Whether another mode holds about 1% of the mass, or more."""
+        return any(self.mode and m.log_mass > self.mode.log_mass - 5 for m in self.other_modes)
 
 
 @quiet
-def survey(posterior: Posterior) -> Survey:
-    """Raises FitError for a posterior that is certain to run away."""
+def survey(posterior: Posterior, watched: Sequence[int]) -> Survey:
+    """Raises FitError for a posterior that is certain to run away, or cannot be covered.
+
+    `watched` indexes the entries of `posterior.coefficients` whose tails matter.
+    """
     mode = find_mode(posterior)
-    if posterior.can_run_away:
-        return _survey_valley(posterior, mode)
-    theta = mode.theta if mode else posterior.start
-    plateau = posterior.family.plateau(posterior.link, posterior.y, posterior.basis.q @ theta[:-1])
-    if not posterior.flat_directions or (mode is None and plateau == -np.inf):
-        return Survey(mode, is_doubtful=mode is None)
-    if plateau == -np.inf:
-        return Survey(mode, escape_distance=_ESCAPE_DISTANCE)
-    # The plateau's volume grows with each flat direction, and makes up for more of its depth.
-    depth = posterior.log_likelihood(theta[None])[0] - plateau
-    is_doubtful = (
-        mode is None
-        or not depth > 16 + 2 * posterior.flat_directions
-        or (depth < _REMOTE_PLATEAU and not is_walled_in(posterior, mode))
-    )
-    return Survey(mode, is_doubtful=is_doubtful, escape_distance=_ESCAPE_DISTANCE)
+    if mode is None:
+        rough = posterior.log_density(posterior.start[None])
+        for index in posterior.layout.constants.values():
+            # Newton's method met no peak on its way up to a limit that lies above the start.
+            if (
+                posterior.prior.is_flat[index]
+                and (_at_limits(posterior, posterior.start, index) > rough).any()
+            ):
+                raise FitError(RUNAWAY, RUNAWAY_DETAIL)
+        return Survey(None, is_doubtful=True)
+    found = _along_constants(posterior, mode)
+    if found.is_doubtful:
+        return found
+    (best, *others), leads = _modes(posterior, mode)
+    if best is not mode:
+        found = _along_constants(posterior, best)
+    found = replace(found, other_modes=tuple(others))
+    for lead in leads:
+        if not found.is_doubtful:
+            found = _follow(posterior, found, lead, posterior.gradients(best.theta, watched))
+    if found.is_doubtful and found.has_rival_mode:
+        raise FitError(SEVERAL_MODES, "the posterior has several peaks, and is improper too")
+    return found
 
 
-def _survey_valley(posterior: Posterior, mode: Mode | None) -> Survey:
-    ridge = trace_ridge(posterior, mode) if mode else None
+def _modes(posterior: Posterior, first: Mode) -> tuple[list[Mode], list[Lead]]:
+    """Those that count, the heaviest first, and the leads from that one."""
+    modes = [first]
+    for _ in range(3):
+        best, leads = modes[0], probe(posterior, modes[0])
+        for lead in leads:
+            other = find_mode(posterior, lead.theta)
+            is_new = other and all(_apart(mode, other) > 1 for mode in modes)
+            if other and is_new and _is_peak(posterior, best, other):
+                modes.append(other)
+        modes.sort(key=lambda mode: -mode.log_mass)
+        if modes[0] is best:
+            break
+    best = modes[0]
+
+    def counts(mode: Mode) -> bool:
+        return best.log_mass - mode.log_mass < NEGLIGIBLE + 2 * np.log(_apart(best, mode))
+
+    return [best, *filter(counts, modes[1:])], leads
+
+
+def _apart(mode: Mode, other: Mode) -> float:
+    move = other.theta - mode.theta
+    return float(np.sqrt(move @ mode.precision @ move))
+
+
+def _is_peak(posterior: Posterior, known: Mode, other: Mode) -> bool:
+    """Newton's method also comes to rest on a plateau, where nothing falls away on one side."""
+    below = known.log_density - other.log_density
+    if posterior.has_flat_coefficients and (
+        below > DEPTH or other.log_mass - known.log_mass + below > _LEDGE_VOLUME
+    ):
+        return False
+    relative = np.linalg.solve(known.scale, other.scale)
+    widest = other.scale @ np.linalg.svd(relative).Vh[0]
+    values = posterior.log_density(other.theta + np.outer([-4, 4], widest))
+    return not (values > other.log_density - 1).any()
+
+
+def _follow(posterior: Posterior, found: Survey, lead: Lead, watched: Array) -> Survey:
+    assert found.mode
+    may_run_away = posterior.has_flat_coefficients
+    # Under a flat prior every plateau has infinite mass. As in any sampler, the posterior is then
+    # the part on this side of the first stretch that is too low to count or to cross.
+    least = 0.0 if may_run_away else lead.distance
+
+    def is_end(_: Mode, distance: float, depth: float) -> bool:
+        return bool(depth > relevant_depth(max(distance, least)) or distance > RADII[-1])
+
+    ridge = trace_ridge(posterior, found.mode, lead.row, is_end)
     if ridge is None:
-        return Survey(mode, is_doubtful=True, escape_u=RUNAWAY_U)
-    depth, escape_u = ridge.barrier()
-    if depth < _NO_BARRIER and ridge.u[0] < RUNAWAY_U and ridge.log_marginal.argmax() == 0:
-        raise FitError(RUNAWAY, RUNAWAY_DETAIL)
-    return Survey(mode, ridge.up_to_valley(), depth < DEPTH, escape_u)
+        return replace(found, is_doubtful=True)
+    if may_run_away:
+        distances = np.abs(ridge.places - ridge.places[ridge.middle]) / ridge.line.sd
+        ends = {side: distances[ridge.middle :: side] for side in (-1, 1)}
+        endless = {*ridge.open_sides, *(side for side, own in ends.items() if own[-1] > RADII[-1])}
+        for side in endless:
+            outward = ridge.heights[ridge.middle :: side]
+            depths = np.maximum.accumulate(outward) - outward
+            if depths.max() < _NO_BARRIER and side not in ridge.open_sides:
+                raise FitError(RUNAWAY, RUNAWAY_DETAIL)
+            # A chain's steps lengthen as it goes, so what stops it is the mass per log distance.
+            if (depths - np.log(ends[side].clip(1))).max() < DEPTH:
+                found = replace(found, is_doubtful=True)
+        if endless:
+            return found
+    if (ridge.sds(watched) < _WIDENING * ridge.sds(watched, _BULK_SDS)).all():
+        return found
+    return replace(found, long_ridges=(*found.long_ridges, ridge))
 
 
-@quiet
-def screened_ratios(posterior: Posterior, proposed: Proposed, single: bool = True) -> Array:
-    """Log posterior over log proposal, in single precision wherever that gives a finite value."""
-    values = posterior.log_density(proposed.theta, np.float32 if single else np.float64)
-    lost = ~np.isfinite(values)
-    if single and lost.any():
-        values[lost] = posterior.log_density(proposed.theta[lost])
-        lost = ~np.isfinite(values)
-    values[lost] = -np.inf  # as in Stan, a point that cannot be evaluated is rejected
-    return values - proposed.log_density
+def _at_limits(posterior: Posterior, theta: Array, index: int) -> Array:
+    """The log density far out along one constant. Towards 0 a flat prior itself falls away."""
+    move = np.linalg.solve(posterior.chart, np.eye(len(theta))[index])
+    sides = [_FAR_U] if posterior.tilt[index] else [-_FAR_U, _FAR_U]
+    return posterior.log_density(theta + np.outer(sides, move))
 
 
-@dataclass(frozen=True)
-class Pilot:
-    proposed: Proposed
-    log_ratios: Array
-    # A bound on the error of single precision in a difference of log ratios; 0 if it was not used.
-    tolerance: float
-
-
-@quiet
-def run_pilot(
-    posterior: Posterior, proposal: Proposal, rng: np.random.Generator, size: int
-) -> Pilot:
-    proposed = proposal.draw(rng, size)
-    if not posterior.is_linear:
-        ratios = screened_ratios(posterior, proposed)
-        probes = np.flatnonzero(ratios > ratios.max() - 10)[:24]
-        if probes.size > 8:
-            exact = posterior.log_density(proposed.theta[probes]) - proposed.log_density[probes]
-            tolerance = 4 * float(np.abs(exact - ratios[probes]).max()) + 1e-4
-            if tolerance < 0.15:
-                return Pilot(proposed, ratios, tolerance)
-    return Pilot(proposed, screened_ratios(posterior, proposed, single=False), 0.0)
+def _along_constants(posterior: Posterior, mode: Mode) -> Survey:
+    """Under a flat prior, the likelihood may level off as one of them goes to a limit."""
+    likelihood, is_flat = posterior.likelihood, posterior.prior.is_flat
+    found = Survey(mode)
+    for name, index in posterior.layout.constants.items():
+        if not is_flat[index] or likelihood.is_linear:
+            continue
+        row = posterior.chart[index]
+        is_prone = name == "phi" and likelihood.link.name in likelihood.family.runaway_links
+        is_prone &= bool(is_flat[posterior.layout.mu].any())
+        ends = _at_limits(posterior, mode.theta, index)
+        if not (is_prone or (ends > mode.log_density - DEPTH).any()):
+            continue
+        floor = _RUNAWAY_U if is_prone else -np.inf
+        ridge = trace_constant(posterior, mode, row, floor)
+        if ridge is None:
+            return Survey(mode, is_doubtful=True, escape=Escape(-row, -floor) if is_prone else None)
+        escapes = {*ridge.open_sides, *[-1] * bool(ridge.places[0] < floor)}
+        for side in escapes:
+            valley, depth = ridge.valley(side)
+            outward = ridge.heights[valley::side]
+            if depth < _NO_BARRIER and outward[-1] > ridge.heights.max() - _NO_BARRIER:
+                raise FitError(RUNAWAY, RUNAWAY_DETAIL)
+            # Once the marginal has risen above the peak again, there is no way back.
+            beyond = np.append(outward[:-1] > ridge.heights[valley] + depth + 2, True).argmax()
+            escape = Escape(side * row, side * ridge.places[valley::side][beyond])
+            if depth < DEPTH:
+                return Survey(mode, is_doubtful=True, escape=escape)
+            found, ridge = replace(found, escape=escape), ridge.up_to_valley(side)
+        found = replace(found, ridge=ridge)
+    return found

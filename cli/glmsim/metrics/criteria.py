@@ -1,14 +1,10 @@
-"""Information criteria from pointwise log-likelihoods, and the fit behind the classical ones."""
+"""Information criteria from pointwise log-likelihoods."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
-from glmsim.model.mode import Mode, find_mode
-from glmsim.model.numerics import Array, quiet
-from glmsim.model.posterior import Posterior
-from glmsim.model.priors import Prior, ShapePrior
+from glmsim.numerics.elementary import Array, quiet
 
 
 def total(pointwise: Array) -> tuple[float, float]:
@@ -47,26 +43,3 @@ def waic(pointwise_moments: Array) -> dict[str, float]:
 def dic(mean_log_likelihood: float, at_posterior_mean: float) -> dict[str, float]:
     penalty = 2 * (at_posterior_mean - mean_log_likelihood)
     return {"dic": -2 * mean_log_likelihood + penalty, "pd": penalty}
-
-
-@dataclass(frozen=True)
-class MaximumLikelihood:
-    mode: Mode
-    log_likelihood: float
-    df: float  # counts phi; under smoothing, the effective number
-
-
-def maximum_likelihood(
-    posterior: Posterior, penalty: Array, start: Array | None = None
-) -> MaximumLikelihood | None:
-    """Without any prior, but with the smooths' penalty."""
-    bare = posterior.with_prior(Prior(penalty, np.zeros(len(penalty)), ShapePrior(power=0.0)))
-    # A maximum at the limit of phi is only ever approached, so the rough search is kept as well.
-    rough = find_mode(bare, start, tolerance=1e-3)
-    if rough is None:
-        return None
-    mode = find_mode(bare, rough.theta, tolerance=1e-7) or rough
-    shrinkage = float(np.sum((bare.prior_rows @ mode.scale[:-1]) ** 2))
-    return MaximumLikelihood(
-        mode, float(bare.log_likelihood(mode.theta[None])[0]), bare.dimension - shrinkage
-    )

@@ -1,7 +1,7 @@
 """Rank-normalised split R-hat and bulk and tail ESS (Vehtari et al. 2021).
 
 arviz-stats gives the same numbers, and the tests check that, but it takes as long for one
-parameter as the fast engine does for a whole fit. Here one sort and one FFT serve all three.
+parameter as the fast engine does for a whole fit. Here the three share their work.
 """
 
 import math
@@ -11,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft, special
 
-from glmsim.model.numerics import Array, quiet
+from glmsim.numerics.elementary import Array, quiet
+
+_FEW_LAGS = 32
 
 
 class Diagnostics(NamedTuple):
@@ -83,18 +85,32 @@ def _rhat(chains: Array) -> float:
     return np.sqrt(between / within + (length - 1) / length)
 
 
+def _lagged_products(centred: Array, lags: int) -> Array:
+    """For each slice and lag, the sum over all chains."""
+    slices, count, length = centred.shape
+    if lags < length:
+        padded = np.zeros((slices, count * (length + lags) + lags - 1))
+        padded[:, : 1 - lags].reshape(slices, count, -1)[..., :length] = centred
+        return np.array([np.correlate(row, row[: 1 - lags]) for row in padded])
+    size = fft.next_fast_len(2 * length, real=True)
+    spectrum = fft.rfft(centred, size)
+    return fft.irfft((spectrum.real**2 + spectrum.imag**2).sum(axis=1), size)[:, :length]
+
+
 def _ess(series: Array) -> list[float]:
     """Geyer's initial monotone sequence estimate, for each chains × draws slice of `series`."""
     _, count, length = series.shape
     means = series.mean(axis=2)
-    padded = fft.next_fast_len(2 * length, real=True)
-    spectrum = fft.rfft(series - means[..., None], padded)
-    power = (spectrum.real**2 + spectrum.imag**2).sum(axis=1)
-    covariance = fft.irfft(power, padded)[:, :length] / (count * length)
-    within = covariance[:, :1] * length / (length - 1)
-    total = covariance[:, :1] + means.var(axis=1, ddof=1)[:, None]
-    correlations = 1 - (within - covariance) / total
-    correlations[:, 0] = 1
+    centred, between = series - means[..., None], means.var(axis=1, ddof=1)
+    # Chains that mix well are done within a few lags, which are quicker to sum than to transform.
+    for lags in (_FEW_LAGS, length) if length > 4 * _FEW_LAGS else (length,):
+        covariance = _lagged_products(centred, lags) / (count * length)
+        within = covariance[:, :1] * length / (length - 1)
+        correlations = 1 - (within - covariance) / (covariance[:, :1] + between[:, None])
+        correlations[:, 0] = 1
+        pairs = correlations[:, 0 : lags - 1 : 2] + correlations[:, 1::2]
+        if not (pairs > 0).all(axis=1).any():
+            break
 
     last = max((length - 4) // 2, 0)
     sizes = []

@@ -7,7 +7,10 @@ import math
 
 import numpy as np
 
-from glmsim.model.numerics import Array, quiet
+from glmsim.numerics.elementary import Array, quiet
+
+# Above it, importance ratios are too heavy-tailed to trust.
+MAX_PARETO_K = 0.7
 
 
 def tail_length(draws: int, relative_efficiency: float = 1.0) -> int:
@@ -37,7 +40,6 @@ def fit_tail(excess: Array) -> tuple[Array, Array]:
 
 @quiet
 def pareto_k(log_ratios: Array) -> float:
-    """Above 0.7 the ratios are too heavy-tailed for the sample to be trusted."""
     top = np.sort(log_ratios)[-tail_length(len(log_ratios)) - 1 :]
     ratios = np.exp(top - top[-1])
     return float(fit_tail(ratios[None, 1:] - ratios[0])[0][0])

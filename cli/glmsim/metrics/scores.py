@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import special
 
-from glmsim.model.families import Family
-from glmsim.model.numerics import Array, quiet
+from glmsim.distributions.families import Family
+from glmsim.numerics.elementary import Array, quiet
 
 
 def log_score(fitted: Family, y: Array) -> Array:
@@ -22,13 +22,22 @@ def spherical_score(fitted: Family, y: Array) -> Array:
 def crps(fitted: Family, y: Array) -> Array:
     """The integral of F² below y and of (1 - F)² above it."""
     points, weights = fitted.quadrature(kink=y)
+    points = np.where(weights > 0, points, y)
     log_cdf, log_sf = fitted.log_tails(points)
     return (weights * np.exp(2 * np.where(points < y, log_cdf, log_sf))).sum(axis=0)
 
 
-def quantile_residuals(fitted: Family, y: Array) -> Array:
-    """Φ⁻¹(F(y)), from whichever tail is smaller, so that an outlier stays finite."""
+@quiet
+def quantile_residuals(fitted: Family, y: Array, uniform: Array) -> Array:
+    """Φ⁻¹(F(y)), from whichever tail is smaller, so that an outlier stays finite.
+
+    Where y has a probability of its own, `uniform` picks a point of the step that F takes there
+    (Dunn & Smyth 1996).
+    """
     log_cdf, log_sf = fitted.log_tails(y)
+    if (is_step := fitted.support(fitted.link).has_mass_at(y)).any():
+        moved = np.where(is_step, fitted.log_density(y) + np.log(uniform), -np.inf)
+        log_cdf, log_sf = log_cdf + np.log1p(-np.exp(moved - log_cdf)), np.logaddexp(log_sf, moved)
     return np.where(log_cdf < log_sf, special.ndtri_exp(log_cdf), -special.ndtri_exp(log_sf))
 
 

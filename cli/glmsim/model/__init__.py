@@ -1,1 +1,1 @@
-"""Models as pure array code: links, families, formulas, priors and their posterior."""
+"""The posterior of one model on one table."""

@@ -1,73 +1,59 @@
-"""Put a family, a link, predictors and a prior together into a posterior."""
+"""Put a model and a table together into a posterior."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from glmsim.distributions.families import FAMILIES
+from glmsim.distributions.links import LINKS
 from glmsim.errors import FitError
-from glmsim.model.families import FAMILIES
-from glmsim.model.formula import Formula
-from glmsim.model.links import LINKS
-from glmsim.model.mode import find_mode
-from glmsim.model.numerics import Array
+from glmsim.formula.formula import qualified
+from glmsim.formula.frame import Frame
+from glmsim.model.likelihood import Likelihood
+from glmsim.model.model import Model
 from glmsim.model.posterior import Posterior
-from glmsim.model.predictors import Predictors
-from glmsim.model.priors import FLAT, PriorSpec
-
-
-@dataclass(frozen=True)
-class Model:
-    family: str
-    link: str
-    formula: Formula
-    prior: PriorSpec = FLAT
-
-    @property
-    def label(self) -> str:
-        return f"{self.family}:{self.link}"
+from glmsim.model.smoothness import estimate_penalty
+from glmsim.numerics.elementary import Array
 
 
 @dataclass(frozen=True)
 class Assembled:
+    frame: Frame
     posterior: Posterior
     # Rows R of the smooths' prior, which is the penalty |R·coefficients|² / 2.
     penalty: Array
 
+    @property
+    def entries(self) -> list[str]:
+        """A name for each of `posterior.coefficients`."""
+        layout, names = self.posterior.layout, []
+        for parameter in layout.blocks:
+            own = self.frame.predictors.get(parameter)
+            names += [qualified(parameter, name) for name in own.names] if own else [parameter]
+        return names
 
-def assemble(model: Model, predictors: Predictors, y: Array) -> Assembled:
-    link = LINKS[model.link]
-    posterior = Posterior(FAMILIES[model.family], link, predictors.basis, y)
-    if model.prior != FLAT:
-        named = {predictors.names[index]: index for index in predictors.unpenalised}
-        prior = model.prior.build(
-            named, predictors.x, posterior.working_response, link.has_units, posterior.start[-1]
-        )
-        posterior = posterior.with_prior(prior)
-    if not predictors.smooths:
-        return Assembled(posterior, np.zeros((0, len(predictors.names))))
-    penalty = _estimate_penalty(posterior, predictors)
-    return Assembled(posterior.with_prior(posterior.prior.with_rows(penalty)), penalty)
+    def named(self, theta: Array) -> dict[str, Array]:
+        """Every coefficient, and every constant parameter on its own scale."""
+        layout, names = self.posterior.layout, self.entries
+        values = list(np.moveaxis(self.posterior.coefficients(theta), -1, 0))
+        for name, index in layout.constants.items():
+            values[index] = layout.parameters[name].value(values[index])
+            names[index] = f"({name})" if name in self.frame.names else name
+        return self.posterior.likelihood.family.reported(dict(zip(names, values, strict=True)))
 
 
-def _estimate_penalty(posterior: Posterior, predictors: Predictors) -> Array:
-    """Maximise the Laplace marginal likelihood in each smoothness (Wood & Fasiolo 2017)."""
-    identity = np.eye(len(predictors.names))
-    wiggles = [identity[predictors.block(smooth)][1:] for smooth in predictors.smooths]
-    noise = posterior.least_squares[1] / posterior.count
-    natural = np.array([np.sum((predictors.x @ rows.T) ** 2) / noise for rows in wiggles])
-    strengths = 1e-3 * natural
-    start, freedom = None, np.full(len(wiggles), np.inf)
-    for _ in range(200):
-        penalty = np.vstack([rows * s**0.5 for rows, s in zip(wiggles, strengths, strict=True)])
-        mode = find_mode(posterior.with_prior(posterior.prior.with_rows(penalty)), start)
-        if mode is None:
-            raise FitError("no mode", "the smoothness of s() cannot be estimated without a mode")
-        start = mode.theta
-        spread = posterior.basis.to_coefficients @ mode.scale[:-1]
-        variances = np.array([np.sum((rows @ spread) ** 2) for rows in wiggles])
-        before, freedom = freedom, np.array([*map(len, wiggles)]) - strengths * variances
-        if np.abs(freedom - before).max() < 2e-3:
-            break
-        sizes = np.array([np.sum((rows @ posterior.coefficients(start)) ** 2) for rows in wiggles])
-        strengths = np.clip(freedom / sizes, 1e-12 * natural, 1e3 * natural)
-    return penalty
+def assemble(model: Model, frame: Frame, possible: Array | None = None) -> Assembled:
+    """`possible` are the values that an ordinal response could have had, where they are known."""
+    rows, family, link = frame.rows, FAMILIES[model.family], LINKS[model.link]
+    if not family.takes(link, rows.y, rows.trials).all():
+        raise FitError("bad design", f"some responses are outside the range of {model.label}")
+    # Under a flat prior, nothing would bound the threshold of a level that never occurs.
+    levels = rows.y if possible is None or model.prior.base == "flat" else possible
+    family = family.over(levels)
+    if family.support(link).lower == family.support(link).upper:
+        raise FitError("bad design", "every response is at the same level")
+    likelihood = Likelihood(family, link, rows)
+    prior = model.prior.build(likelihood, frame)
+    penalty = estimate_penalty(likelihood, prior, frame)
+    prior = prior.with_penalty(penalty) if len(penalty) else prior
+    return Assembled(frame, Posterior(likelihood, prior), penalty)

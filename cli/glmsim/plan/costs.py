@@ -5,16 +5,16 @@ from pyroaring import BitMap
 
 from glmsim.design.design import Design
 from glmsim.design.slots import chunks
-from glmsim.model.families import FAMILIES
-from glmsim.model.links import LINKS
-from glmsim.model.numerics import Array
+from glmsim.distributions.families import FAMILIES
+from glmsim.distributions.links import LINKS
+from glmsim.fitting.metrics import METRICS
+from glmsim.numerics.elementary import Array
 
 # CPU seconds for 4,000 draws: fixed, and for each observation at a family cost of 1.
 # Fitted to `make bench`; docs/performance.md has the hardware.
 _COST = {"cmdstan": (0.045, 6e-4), "fast": (0.003, 3.5e-5)}
-# Over n²: small samples send the models that can run away to a full run of CmdStan.
-_RUNAWAY_COST = 35.0
-_METRIC_COST = {"loo": 1.2e-4, "waic": 4e-5, "dic": 2e-5, "log_score": 5e-5, "crps": 4e-5}
+# Over n²: under flat priors, small samples send some fits to a full run of CmdStan.
+_RUNAWAY_COST = 12.0
 _KFOLD_FITS = 10
 
 
@@ -42,10 +42,12 @@ def _fit_seconds(design: Design, rows: Array) -> Array:
     families = [FAMILIES[model.family] for model in design.models.values()]
     links = [LINKS[model.link] for model in design.models.values()]
     is_linear = np.array([f.is_linear(link) for f, link in zip(families, links, strict=True)])
-    weights = np.where(is_linear, 0.02, [family.cost for family in families])
-    is_prone = ~is_linear & [bool(f.runaway_links or "plateau" in vars(f)) for f in families]
+    is_varying = np.array([bool(model.formula.parts) for model in design.models.values()])
+    is_linear &= ~is_varying
+    weights = np.where(is_linear, 0.02, [family.cost for family in families]) * (1 + is_varying)
+    is_prone = ~is_linear & [model.prior.base == "flat" for model in design.models.values()]
     sampling = fixed + per_row * rows * weights + is_prone * _RUNAWAY_COST / rows.clip(12) ** 2
     sampling *= 1 + _KFOLD_FITS * ("kfold" in design.metrics)
-    extras = rows * sum(_METRIC_COST.get(name, 2e-5) for name in design.metrics)
+    extras = rows * sum(METRICS[name].cost for name in design.metrics)
     length = settings.chains * (settings.draws + (settings.warmup or 0)) / 4000
     return (sampling + extras) * (0.1 + 0.9 * length)

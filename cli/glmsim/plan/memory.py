@@ -3,10 +3,11 @@
 import contextlib
 import math
 
-from glmsim.dataset.generate import Dataset, stream
 from glmsim.design.design import Design
 from glmsim.errors import InputError
-from glmsim.model.predictors import Predictors
+from glmsim.formula.frame import Frame
+from glmsim.generators.dataset import Dataset
+from glmsim.numerics.streams import stream
 
 # In MB: the process that saves, and a worker before its first fit.
 _PARENT, _WORKER = 600, 400
@@ -19,13 +20,13 @@ _ROW_BYTES = 3000
 def task_megabytes(design: Design, workers: int) -> int:
     condition = max(design.conditions, key=lambda condition: condition.n)
     table = (
-        getattr(design.process, "table", None)
-        or (Dataset(design.process, condition, 1).candidates(stream("memory"), 500)[0])
+        design.generator.own_rows
+        or (Dataset(design.generator, condition, 1).candidates(stream("memory"), 500)[0])
     )
     columns = 1
     for formula in {model.formula for model in design.models.values()}:
         with contextlib.suppress(InputError):
-            columns = max(columns, len(Predictors(formula, table).names))
+            columns = max(columns, len(Frame(formula, table).names))
     draws = design.settings.chains * (design.settings.draws + (design.settings.warmup or 0))
     fit = condition.n * (_ROW_BYTES + _MATRIX_BYTES * columns + _DATA_BYTES * len(table))
     fit += draws * _DRAW_BYTES * (columns + _DIAGNOSTIC_ENTRIES)

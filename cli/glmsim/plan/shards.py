@@ -6,7 +6,7 @@ import numpy as np
 from pyroaring import BitMap
 
 from glmsim.design.design import Design
-from glmsim.model.numerics import Array
+from glmsim.numerics.elementary import Array
 from glmsim.plan.costs import Costs
 
 _SHARD_SECONDS = 3600

@@ -6,7 +6,7 @@ import polars as pl
 
 from glmsim.report import style
 from glmsim.report.page import Exhibit
-from glmsim.report.panels import effect_factor, levels, point_range
+from glmsim.report.panels import effect_factor, levels, point_range, pooled_over
 from glmsim.summary.auc_model import LINEAR, fit_auc_model
 from glmsim.summary.fits import Fits
 from glmsim.summary.measures import RATES, summarize
@@ -22,9 +22,6 @@ def auc_effects(fits: Fits) -> list[Exhibit]:
     factors += effect_factor(fits)
     is_enough = fits.study.design.replicates >= _MIN_REPLICATES
     model = fit_auc_model(fits, factors) if is_enough else None
-    # Pooling would set one condition's power against another's false positives.
-    if model is None and summarize(fits, factors, RATES)["auc"].is_null().all():
-        return []
     exhibits = []
     for kind in ("family", "link"):
         keys = [f"data_{kind}", f"fit_{kind}"]
@@ -40,7 +37,7 @@ def auc_effects(fits: Fits) -> list[Exhibit]:
             method = (
                 "Pooled AUC, ± 1.96 Monte Carlo SEs: the paper's regression does not suit this "
                 "design."
-            )
+            ) + pooled_over(fits, keys)
         truths, fitted = levels(table, keys[0]), levels(table, keys[1])
         if len(fitted) < 2:
             continue
@@ -64,7 +61,7 @@ def auc_effects(fits: Fits) -> list[Exhibit]:
 
 
 def _pooled_auc(fits: Fits, keys: list[str]) -> pl.DataFrame:
-    is_linear = pl.col("fit_link") == "identity"
+    is_linear = (pl.col("fit_link") == "identity") & (pl.col("fit_family") == "normal")
     family = pl.when(is_linear).then(pl.lit(LINEAR)).otherwise("fit_family")
     apart = replace(fits, cells=fits.cells.with_columns(fit_family=family))
     auc, reach = pl.col("auc"), 1.96 * pl.col("auc_mcse").fill_null(0)

@@ -1,16 +1,19 @@
 """Figures of what was simulated: the true shapes, and the graph."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 from matplotlib.patches import FancyArrowPatch
 
-from glmsim.dataset.generate import Condition, Dataset
-from glmsim.dataset.graph import Graph
-from glmsim.dataset.values import Drawn, label
-from glmsim.model.families import FAMILIES
-from glmsim.model.links import LINKS
+from glmsim.distributions.families import FAMILIES, Family
+from glmsim.distributions.priors import Distribution, label
+from glmsim.generators.condition import Condition
+from glmsim.generators.graph import Graph
+from glmsim.numerics.elementary import Array
 from glmsim.report import style
 from glmsim.report.page import Exhibit
+from glmsim.report.panels import first_of
 from glmsim.summary.fits import Fits
 
 _MAX_PANELS = 12
@@ -24,54 +27,78 @@ def _conditions(fits: Fits) -> list[Condition]:
 def shapes(fits: Fits) -> list[Exhibit]:
     by_shape: dict[str, dict[tuple[object, ...], Condition]] = {}
     for c in _conditions(fits):
-        # At the centre, only the transformed normal's density depends on the link.
-        own_link = c.link if FAMILIES[c.family].fixed_support is None else None
-        key = (c.family, own_link, c.values["location"], c.values["phi"])
-        by_shape.setdefault(c.shape, {}).setdefault(key, c)
-    by_shape = dict(list(by_shape.items())[:_MAX_PANELS])
-    shown = [c for conditions in by_shape.values() for c in conditions.values()]
-    links = [c.link for c in shown]
+        family = FAMILIES[c.family]
+        # At the centre, few densities depend on the link.
+        own_link = c.link if family.fixed_support is None or "location" not in c.values else None
+        values = [
+            v for name, v in c.values.items() if name.partition("[")[0] in family.true_values()
+        ]
+        by_shape.setdefault(c.shape, {}).setdefault((c.family, own_link, *values), c)
+    drawn, omitted = first_of(list(by_shape.items()), _MAX_PANELS, "shapes")
+    shown = [c for _, conditions in drawn for c in conditions.values()]
+    links, curves = [c.link for c in shown], []
+    trials = {"trials": float(np.median(fits.study.design.generator.own_trials).round())}
 
-    figure, axes = style.panels(len(by_shape), (3.1, 2.3))
-    curves = []
-    for ax, (shape, conditions) in zip(axes, by_shape.items(), strict=True):
-        members = []
-        for c in conditions.values():
-            truth, link = Dataset(fits.study.design.process, c, 1).truth, LINKS[c.link]
-            eta = link.eta(np.array(truth["location"]))
-            members.append((c, FAMILIES[c.family](link, eta, truth["phi"])))
+    figure, axes = style.panels(len(drawn), (3.1, 2.3))
+    for ax, (shape, conditions) in zip(axes, drawn, strict=True):
+        members = [(c, c.member(trials | c.truth(1))) for c in conditions.values()]
         ends = np.array([member.quantile([0.002, 0.97]) for _, member in members])
         is_unit = all(member.support(member.link).upper == 1 for _, member in members)
         low, high = (0, 1) if is_unit else (ends.min(), ends.max() + 0.1 * np.ptp(ends))
-        y = np.linspace(low, high, 302)[1:-1]
         tops = []
         for c, member in members:
-            density = np.where(
-                member.support(member.link).contains(y), np.exp(member.log_density(y)), 0
+            y, density, is_mass = _curve(member, low, high)
+            look: dict[str, Any] = {
+                "linestyle": style.dashes(c.link, links),
+                "color": style.look(c.family)["color"],
+            }
+            ax.plot(y[~is_mass], density[~is_mass], **look)
+            ax.plot(
+                y[is_mass],
+                density[is_mass],
+                marker="o",
+                markersize=3,
+                linewidth=0.7 * is_mass.all(),
+                **look,
             )
-            colour = style.look(c.family)["color"]
-            ax.plot(y, density, linestyle=style.dashes(c.link, links), color=colour)
-            tops.append(density[8:-8].max())
-            known = {"shape": shape, "family": c.family, "link": c.link, "phi": float(member.phi)}
-            curves.append(pl.DataFrame(known | {"y": y, "density": density}))
+            tops += [*density[is_mass], *density[~is_mass][8:-8]]
+            known = {"shape": shape, "family": c.family, "link": c.link}
+            phi = pl.lit(c.truth(1).get("phi"), pl.Float64)
+            curves.append(
+                pl.DataFrame(known | {"y": y, "density": density}).insert_column(
+                    3, phi.alias("phi")
+                )
+            )
         ax.set(title=style.name(shape), xlabel="y", ylim=(0, 1.1 * max(tops) or None))
     axes[0].set_ylabel("density")
     style.family_legend(figure, (c.family for c in shown), links, markers=False)
     caption = (
-        "The density of the response where the linear predictor is at the location. Where a "
-        "family has several curves, they are its links or its values of phi; a drawn value is "
-        "that of replicate 1."
+        "The density of the response where the linear predictor is at the location; dots are "
+        "probabilities. Where a family has several curves, they are its links or its values of "
+        "phi; a drawn value is that of replicate 1."
     )
-    return [Exhibit("shapes", "The true shapes", caption, pl.concat(curves), figure)]
+    return [Exhibit("shapes", "The true shapes", caption + omitted, pl.concat(curves), figure)]
+
+
+def _curve(member: Family, low: float, high: float) -> tuple[Array, Array, Array]:
+    """Values of y, their densities, and which of those are probabilities."""
+    support, y = member.support(member.link), np.linspace(low, high, 302)[1:-1]
+    y = np.unique([*support.atoms, *(y.round() if support.is_discrete else y)])
+    is_possible = (
+        member.takes(member.link, y, member.trials) if member.has_trials else support.contains(y)
+    )
+    y = y[is_possible]
+    return y, np.exp(member.log_density(y)), support.has_mass_at(y)
 
 
 def graph(fits: Fits) -> list[Exhibit]:
-    process, conditions = fits.study.design.process, _conditions(fits)
-    if not isinstance(process, Graph):
+    generator, conditions = fits.study.design.generator, _conditions(fits)
+    if not isinstance(generator, Graph):
         return []
-    edges = [(p, v.name, f"{p}_{v.name}") for v in process.variables for p in v.parents]
-    edges.append((process.treatment, process.response, "effect"))
-    places = _layout(process, edges)
+    edges = [(p, v.name, f"{p}_{v.name}") for v in generator.variables for p in v.parents]
+    edges.append((generator.treatment, generator.response, "effect"))
+    edges += [(v.name, generator.response, "") for v in generator.variables if v.is_parameter]
+    places = _layout(generator, edges)
     width, height = (max(place[axis] for place in places.values()) for axis in (0, 1))
     figure, axes = style.grid(1, 1, (min(1.7 * width + 1, 11), min(1.4 * height + 1.2, 11)))
     ax = axes[0, 0]
@@ -79,15 +106,15 @@ def graph(fits: Fits) -> list[Exhibit]:
     ax.axis("off")
     nodes = {}
     for name, place in places.items():
-        is_key = name in (process.treatment, process.response)
+        is_key = name in (generator.treatment, generator.response)
         box = {"boxstyle": "round,pad=0.55", "facecolor": "#dcd8f0" if is_key else "white"}
         nodes[name] = ax.text(
             *place, name, ha="center", va="center", size=11, bbox=box
         ).get_bbox_patch()
     rows = []
     for parent, child, key in edges:
-        values = list(dict.fromkeys(c.values[key] for c in conditions))
-        numbers = [value for value in values if not isinstance(value, Drawn)]
+        values = list(dict.fromkeys(c.values[key] for c in conditions if key in c.values))
+        numbers = [value for value in values if not isinstance(value, Distribution)]
         text = " or ".join(f"{v:.3g}" if v in numbers else label(v) for v in values)
         if len(values) > 3:
             text = f"{min(numbers):.3g} to {max(numbers):.3g}" if numbers == values else "varies"
@@ -110,25 +137,29 @@ def graph(fits: Fits) -> list[Exhibit]:
         middle = (start + end) / 2 - [0, 0.55 * bend * (end[0] - start[0])]
         backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
         ax.text(*middle, text, ha="center", va="center", size=8, color=colour, bbox=backing)
-        rows.append((parent, child, key, "; ".join(map(label, values))))
+        rows += [(parent, child, key, "; ".join(map(label, values)))] * bool(key)
     table = pl.DataFrame(rows, schema=["parent", "child", "name", "values"], orient="row")
-    caption = f"Arrows carry their coefficients. The study is of the effect of {process.treatment}."
+    caption = (
+        f"Arrows carry their coefficients. The study is of the effect of {generator.treatment}."
+    )
     return [Exhibit("graph", "The data-generating graph", caption, table, figure)]
 
 
-def _layout(process: Graph, edges: list[tuple[str, str, str]]) -> dict[str, tuple[float, float]]:
+def _layout(generator: Graph, edges: list[tuple[str, str, str]]) -> dict[str, tuple[float, float]]:
     """Causes to the left of their effects, with the treatment and the response on one line."""
     depth: dict[str, int] = {}
-    for variable in process.variables:
+    for variable in generator.variables:
         depth[variable.name] = max(
             (depth[p] + 1 for p, c, _ in edges if c == variable.name), default=0
         )
     for name in reversed(depth):  # then each as close to its children as it can be
         depth[name] = min((depth[c] - 1 for p, c, _ in edges if p == name), default=depth[name])
     places: dict[str, tuple[float, float]] = {}
-    for name in sorted(depth, key=lambda name: name not in (process.treatment, process.response)):
+    for name in sorted(
+        depth, key=lambda name: name not in (generator.treatment, generator.response)
+    ):
         reach = max((abs(depth[p] - depth[c]) for p, c, _ in edges if name in (p, c)), default=0)
-        is_key = name in (process.treatment, process.response)
+        is_key = name in (generator.treatment, generator.response)
         side = 1 if reach > 1 and any(p == name for p, _, _ in edges) else -1
         rows = (
             [0]

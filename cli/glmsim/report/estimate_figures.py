@@ -5,16 +5,24 @@ import polars as pl
 
 from glmsim.report import style
 from glmsim.report.page import Exhibit
-from glmsim.report.panels import facet_title, levels, model_facets, point_range, pooled_over
-from glmsim.summary.fits import SAME_LINK, Fits
+from glmsim.report.panels import (
+    facet_title,
+    first_of,
+    levels,
+    model_facets,
+    point_range,
+    pooled_over,
+)
+from glmsim.summary.cells import SAME_SCALE
+from glmsim.summary.fits import Fits
 from glmsim.summary.measures import covers, summarize
 
 _ZIP_LINES = 300
 
 
 def _by_link(fits: Fits) -> list[tuple[str, Fits]]:
-    links = levels(fits.selected.filter(SAME_LINK), "data_link")
-    return [(link, fits.among(SAME_LINK & (pl.col("data_link") == link))) for link in links]
+    links = levels(fits.selected.filter(SAME_SCALE), "data_link")
+    return [(link, fits.among(SAME_SCALE & (pl.col("data_link") == link))) for link in links]
 
 
 def rmse(fits: Fits) -> list[Exhibit]:
@@ -26,8 +34,9 @@ def rmse(fits: Fits) -> list[Exhibit]:
         if table.is_empty():
             continue
         shapes, truths, fitted = (levels(table, key) for key in keys[2:])
+        shapes, omitted = first_of(shapes, 6, "shapes")
         size = (2.3 if len(truths) < 5 else 1.7, 0.2 * len(fitted) + 0.7)
-        figure, axes = style.grid(len(shapes[:6]), len(truths), size, sharex="row", sharey=True)
+        figure, axes = style.grid(len(shapes), len(truths), size, sharex="row", sharey=True)
         for (row, column), ax in np.ndenumerate(axes):
             panel = table.filter(shape=shapes[row], data_family=truths[column])
             for family, *numbers in panel.select(
@@ -49,7 +58,7 @@ def rmse(fits: Fits) -> list[Exhibit]:
             "Median and central 95% of the per-fit RMSE, which includes posterior variance. Panels "
             "are truths, and rows fitted families. An interval may run off its panel."
         )
-        caption += pooled_over(fits, keys) + " All effects are pooled."
+        caption += pooled_over(fits, [*keys, "effect_label"]) + " All effects are pooled." + omitted
         exhibits.append(
             Exhibit(f"rmse_{link}", f"RMSE under the {link} link", caption, table, figure)
         )
@@ -60,7 +69,7 @@ def zip_plot(fits: Fits) -> list[Exhibit]:
     """After Morris, White & Crowther (2019). Errors are in posterior sds, so links can pool."""
     if not _by_link(fits):
         return []
-    fits = fits.among(SAME_LINK) if fits.rule != "replicate" else fits
+    fits = fits.among(SAME_SCALE) if fits.rule != "replicate" else fits
     keys = ["fit_family", *model_facets(fits)]
     table = summarize(fits, keys, ("estimation",)).filter(pl.col("estimates_used") > 0)
     if table.is_empty():
@@ -72,7 +81,7 @@ def zip_plot(fits: Fits) -> list[Exhibit]:
     is_covered = covers(fits, truth)
     for ax, entry in zip(axes, table.iter_rows(named=True), strict=True):
         in_panel = fits.cells.select(
-            pl.all_horizontal(SAME_LINK, *(pl.col(k) == entry[k] for k in keys))
+            pl.all_horizontal(SAME_SCALE, *(pl.col(k) == entry[k] for k in keys))
         )
         rows = np.flatnonzero(fits.usable & in_panel.to_series().to_numpy()[fits.cell])
         rows = rows[np.abs(error[rows] / sd[rows]).argsort()]
@@ -93,6 +102,8 @@ def zip_plot(fits: Fits) -> list[Exhibit]:
         f"Up to {_ZIP_LINES} intervals a panel, evenly spaced by rank; the coverage is of all. "
         "Coloured intervals miss the truth, and should begin at the dashed line. Only fits with "
         "the data's link count."
+        + " Some aim at another target than the true effect; the findings name them."
+        * fits.selected.filter(SAME_SCALE)["_other_target"].is_not_null().any()
     )
     return [
         Exhibit(

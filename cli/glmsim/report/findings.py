@@ -1,192 +1,105 @@
-"""A study's findings in words, and the tables that they rest on."""
+"""The report's first section: the findings, and the tables that they rest on."""
 
 import polars as pl
 
+from glmsim.report import wording
+from glmsim.report.names import model_labels
 from glmsim.report.page import Exhibit, Section
-from glmsim.report.panels import HEAVY_LOSS, LOST_SHARE
-from glmsim.report.sample_size import add_sample_sizes
-from glmsim.report.selection import add_selection
-from glmsim.report.wording import listing, model_label, model_labels, named_models, place
 from glmsim.summary import verdicts as judge
+from glmsim.summary.findings import Findings
 from glmsim.summary.fits import Fits
-from glmsim.summary.measures import RATES, summarize
-from glmsim.summary.selection import criteria
-from glmsim.tables.text import cells, with_errors
+from glmsim.tables.text import BLANK, cells, measure_cells, with_errors
+
+_SHOWN_FAILURES = 8  # of each kind
 
 
 def findings(fits: Fits) -> Section:
-    failing = judge.failures(fits)
-    models = judge.verdicts(fits, failing)
-    section = Section("Findings")
-    if missing := fits.study.design.fits - len(fits.rows):
-        section.points.append(
-            f"The study is incomplete: {missing:,} planned fits are not in these results."
-        )
-    section.points.extend(fits.collection.outdated)
-    if fits.selected["_is_null"].any():
-        section.points.extend(_error_rates(fits, models, failing))
-    else:
-        section.points.append(
-            "No condition has a zero effect, so false positive rates are unknown."
-        )
-    comparable, over = _on_equal_terms(fits, models)
-    section.points.extend(_power(fits, comparable, over))
-    section.exhibits.append(_model_table(fits, models))
-    if len(failing):
-        section.exhibits.append(_failure_table(fits, failing))
-    if "n" in fits.data_factors and not fits.selected["_is_null"].all():
-        add_sample_sizes(section, fits, _trusted(comparable)[0])
-    if criteria(fits) and fits.selected.n_unique(["fit_family", "fit_link"]) > 1:
-        add_selection(section, fits)
-    section.points.extend(_cautions(fits, models))
-    return section
+    found = Findings.of(fits)
+    tables = (make(found) for make in (_models, _failures, _sample_sizes, _selection))
+    return Section("Findings", wording.sentences(found), list(filter(None, tables)))
 
 
-def _cautions(fits: Fits, models: pl.DataFrame) -> list[str]:
-    points = []
-    if len(fits.selected) < fits.selected["_condition"].n_unique() * len(models):
-        points.append(
-            "Not every model was fitted under every condition, so their averages in the table "
-            "are not strictly comparable. The heat maps show the gaps, and --where narrows the "
-            "report."
-        )
-    cells = summarize(fits, [*fits.model_factors, *fits.data_factors], ())
-    worst = cells.group_by(fits.model_factors, maintain_order=True).agg(share=LOST_SHARE.max())
-    if len(heavy := worst.filter(pl.col("share") > HEAVY_LOSS).sort("share", descending=True)):
-        points.append(
-            f"Under some conditions over {HEAVY_LOSS:.0%} of the fits were lost (up to "
-            f"{heavy['share'][0]:.0%}) for {named_models(heavy, models)}. Those figures describe "
-            "the survivors, which may not be typical."
-        )
-    return points
-
-
-def _error_rates(fits: Fits, models: pl.DataFrame, failing: pl.DataFrame) -> list[str]:
-    def with_verdict(verdict: str) -> pl.DataFrame:
-        return models.filter(verdict=verdict).sort("fpr95", descending=verdict != judge.HOLDS)
-
-    def count(some: pl.DataFrame) -> str:
-        return f"{len(some)} of {len(models)} models" if len(models) > 1 else "the one model"
-
-    points = []
-    if len(some := with_verdict(judge.HOLDS)):
-        points.append(
-            f"The false positive rate holds for {count(some)}: {named_models(some, models)}."
-        )
-    if len(some := with_verdict(judge.FAILS)):
-        points.append(
-            f"It is too high overall (up to {some['fpr95'][0]:.1%}, against the nominal 5%) for "
-            f"{count(some)}: {named_models(some, models)}."
-        )
-    if len(some := with_verdict(judge.FAILS_LOCALLY)):
-        points.append(
-            f"It is too high under some truths for {count(some)}: {named_models(some, models)}."
-        )
-    if len(failing) and fits.data_factors:
-        worst = failing.row(0, named=True)
-        points.append(
-            f"The clearest failure is {model_label(worst)} under "
-            f"{place(worst, fits.data_factors)}: {worst['fpr95']:.1%} false positives in "
-            f"{worst['fpr_used']:,} fits."
-        )
-    if len(some := with_verdict(judge.UNDECIDED)):
-        points.append(
-            f"There are too few replicates to tell whether it holds for {count(some)}: "
-            f"{named_models(some, models)}. That would take about "
-            f"{some['replicates_needed'].to_numpy().max():,.0f} replicates, where the study has "
-            f"{fits.study.design.replicates:,}; more if a true rate is near the "
-            f"{judge.TOLERATED:.1%} limit."
-        )
-    if len(some := with_verdict(judge.NO_FITS)):
-        points.append(
-            f"No usable fit under a zero effect is left for {named_models(some, models)}."
-        )
-    if points:
-        points[0] = points[0].replace("It is", "The false positive rate is", 1)
-        points[0] = points[0].replace(
-            "whether it holds", "whether the false positive rate holds", 1
-        )
-    return points
-
-
-def _trusted(models: pl.DataFrame) -> tuple[pl.DataFrame, str]:
-    """The models whose power is worth having, best first, and how to describe them."""
-    ranked = models.drop_nulls("tpr95").sort("tpr95", descending=True, maintain_order=True)
-    for verdict, words in (
-        (judge.HOLDS, "Among the models that hold their rate"),
-        (judge.UNDECIDED, "Among the models not seen to fail"),
-    ):
-        if len(some := ranked.filter(verdict=verdict)):
-            return some, words
-    return ranked, "Of all the models, none of which is shown to hold its rate"
-
-
-def _on_equal_terms(fits: Fits, models: pl.DataFrame) -> tuple[pl.DataFrame, str]:
-    """The models with their power under the same conditions, and the name of those."""
-    is_shared = (pl.len().over("_condition") == len(models)) & ~pl.col("_is_null")
-    shared = fits.selected.filter(is_shared)
-    if len(shared) in (0, (~fits.selected["_is_null"]).sum()):
-        return models, "the conditions"
-    common = fits.among(pl.col("_cell").is_in(shared["_cell"].to_list()))
-    power = summarize(common, fits.model_factors, RATES).select(
-        *fits.model_factors, "tpr95", "tpr95_mcse"
-    )
-    joined = models.drop("tpr95", "tpr95_mcse").join(
-        power, on=fits.model_factors, maintain_order="left"
-    )
-    return joined, "the conditions that every model was fitted under"
-
-
-def _power(fits: Fits, models: pl.DataFrame, over: str) -> list[str]:
-    if fits.selected["_is_null"].all():
-        return ["Every condition has a zero effect, so power is unknown."]
-    ranked, words = _trusted(models)
-    if ranked.is_empty():
-        return ["No usable fit under a non-zero effect is left, so power is unknown."]
-    best, error = ranked.row(0, named=True), ranked["tpr95_mcse"][0]
-    text = f"{words}, {model_label(best)} has the most power: {best['tpr95']:.1%}"
-    text += f" (Monte Carlo SE {error:.1%})" if error else ""
-    text += f", averaged over {over}." if fits.data_factors else "."
-    if len(ranked) > 1 and ranked["tpr95"][-1] == best["tpr95"]:
-        return [f"{words}, all have the same power: {best['tpr95']:.1%}."]
-    if len(ranked) > 1:
-        text += f" The least is {ranked['tpr95'][-1]:.1%}, for {model_labels(ranked)[-1]}."
-        close = ranked[1:].filter(best["tpr95"] - pl.col("tpr95") < 2 * (error or 1))
-        text += (
-            (f" Within two SEs of the best: {listing(model_labels(close))}.") if len(close) else ""
-        )
-    return [text]
-
-
-def _model_table(fits: Fits, models: pl.DataFrame) -> Exhibit:
-    table = models.sort("tpr95", descending=True, nulls_last=True, maintain_order=True)
+def _models(found: Findings) -> Exhibit:
+    table = found.models.sort("power95", descending=True, nulls_last=True, maintain_order=True)
     columns = {"model": model_labels(table)}
-    if fits.selected["_is_null"].any():
+    if found.fits.selected["_is_null"].any():
         columns["error rate"] = table["verdict"].to_list()
+    columns["faults"] = [faults or "none seen" for faults in table["faults"]]
     left = len(columns)
-    for title, name in (("FPR", "fpr95"), ("power", "tpr95"), ("AUC", "auc")):
+    titles = {"fpr95": "FPR", "power95": "power", "wrong_sign95": "wrong sign"}
+    for name, title in (titles | {"coverage": "coverage", "auc": "AUC"}).items():
         if table[name].is_not_null().any():
-            columns[title] = with_errors(table[name], table[f"{name}_mcse"])
+            columns[title] = measure_cells(table, name)
     columns |= {"used": cells(table["fits_used"]), "lost": cells(table["fits_lost"])}
     caption = (
-        "For 95% intervals, over all conditions, with Monte Carlo SEs in brackets. A rate holds "
-        f"when its 95% confidence interval lies below {judge.TOLERATED:.1%} and no single "
-        f"condition fails. It is too high when it is above {judge.TOLERATED:.1%} and its interval "
-        "lies above 5%."
+        "For 95% intervals, pooled over all conditions and effects under which a model is judged, "
+        "with Monte Carlo SEs in brackets, or a 95% limit for a rate of 0 or 1. Power counts "
+        "rejections on the true effect's side. Coverage is of non-zero effects, for models on the "
+        f"truth's scale. A rate holds when its 95% limits lie below {judge.TOLERATED:.1%} and no "
+        f"single condition fails. It is too high when it is above {judge.TOLERATED:.1%} and its "
+        "limits lie above 5%."
     )
-    return Exhibit("models", "Every model", caption, table, columns=columns, left=left)
+    return Exhibit(
+        "models", "Every model", caption, table.drop("worst_cell"), columns=columns, left=left
+    )
 
 
-def _failure_table(fits: Fits, failing: pl.DataFrame) -> Exhibit:
-    shown = failing.head(15)
-    columns = {"model": model_labels(shown)} | {
-        f: cells(shown[f], exact=True) for f in fits.data_factors
-    }
+def _failures(found: Findings) -> Exhibit | None:
+    failing = found.failures
+    if failing.is_empty():
+        return None
+    shown = failing.filter(pl.int_range(pl.len()).over("fault") < _SHOWN_FAILURES)
+    columns = {"model": model_labels(shown), "fault": shown["fault"].to_list()}
+    columns |= {name: cells(shown[name], exact=True) for name in found.fits.condition_factors}
     left = len(columns)
-    columns["FPR"] = with_errors(shown["fpr95"], shown["fpr95_mcse"])
-    columns |= {"used": cells(shown["fpr_used"]), "lost": cells(shown["fpr_lost"])}
+    columns["rate or bias"] = with_errors(shown["value"], shown["mcse"])
+    columns |= {name: cells(shown[name]) for name in ("used", "lost")}
     caption = (
-        f"The clearest {len(shown)} of the {len(failing):,} cells whose rate is too high, after a "
-        "Bonferroni correction for the number of cells."
+        f"The clearest {len(shown)} of the {len(failing):,} faults found in single conditions, "
+        "after "
+        "a Bonferroni correction for their number."
     )
     return Exhibit("failures", "Where models fail", caption, failing, columns=columns, left=left)
+
+
+def _sample_sizes(found: Findings) -> Exhibit | None:
+    if found.sample_sizes is None or found.sample_sizes.is_empty():
+        return None
+    keys = found.fits.model_factors
+    table = found.sample_sizes.join(
+        found.models.select(*keys, "faults"), on=keys, maintain_order="left"
+    )
+    varying = [f for f in found.fits.condition_factors if f != "n" and table[f].n_unique() > 1]
+    columns = {"model": model_labels(table)} | {f: cells(table[f], exact=True) for f in varying}
+    if (table["faults"] != "").any():
+        columns["faults"] = table["faults"].to_list()
+    left, entries = len(columns), table.to_dicts()
+    columns["n"] = [
+        BLANK if e["n_needed"] is None else f"{e['n_needed']:,}" + "*" * e["extrapolated"]
+        for e in entries
+    ]
+    columns["Monte Carlo range"] = [wording.size_range(entry) or BLANK for entry in entries]
+    caption = (
+        "Interpolated on the probit of power against √n. A star marks an n outside those simulated."
+    )
+    title = "Sample size for 80% power"
+    return Exhibit("sample_size", title, caption, table, columns=columns, left=left)
+
+
+def _selection(found: Findings) -> Exhibit | None:
+    if found.selection is None or not len(
+        table := found.selection.filter(pl.col("choices_used") > 0)
+    ):
+        return None
+    keys = ["criterion", *found.fits.model_factors[2:]]
+    columns = {name: cells(table[name], exact=True) for name in keys}
+    titles = {"true_family": "true family", "true_model": "and link", "fpr95": "FPR"}
+    for name, title in (titles | {"power95": "power"}).items():
+        columns[title] = measure_cells(table, name)
+    columns |= {"used": cells(table["choices_used"]), "lost": cells(table["choices_lost"])}
+    caption = (
+        "For each dataset, the family and link with the best score among the usable fits, pooled "
+        "over all conditions and effects. The test scores need a second dataset."
+    )
+    title = "Picking the model by a criterion"
+    return Exhibit("selection", title, caption, table, columns=columns, left=len(keys))

@@ -7,10 +7,10 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize, TwoSlopeNorm
 
 from glmsim.report import style
 from glmsim.report.page import Exhibit
-from glmsim.report.panels import LOST_SHARE, TITLES, facet_title, model_facets, pooled_over
+from glmsim.report.panels import TITLES, facet_title, model_facets, pooled_over
 from glmsim.summary.fits import Fits
 from glmsim.summary.measures import RATES, summarize
-from glmsim.summary.verdicts import NOMINAL
+from glmsim.summary.verdicts import LOST_SHARE, NOMINAL
 
 
 def heat_maps(fits: Fits) -> list[Exhibit]:
@@ -26,10 +26,10 @@ def heat_maps(fits: Fits) -> list[Exhibit]:
     diverging = LinearSegmentedColormap.from_list("", ["#4393c3", "#f7f7f7", "#d6604d"])
     scales: dict[str, tuple[Any, Normalize]] = {
         "fpr95": (diverging, TwoSlopeNorm(NOMINAL, 0, 0.2)),
-        "tpr95": (LinearSegmentedColormap.from_list("", ["#f7f7f7", "#5aae61"]), Normalize(0, 1)),
+        "power95": (LinearSegmentedColormap.from_list("", ["#f7f7f7", "#5aae61"]), Normalize(0, 1)),
         "lost": (LinearSegmentedColormap.from_list("", ["#f7f7f7", "#d6604d"]), Normalize(0, 0.5)),
     }
-    exhibits = []
+    exhibits, is_mixed = [], fits.selected["_is_null"].n_unique() > 1
     for measure, (colours, norm) in scales.items():
         if table[measure].is_null().all() or (measure == "lost" and not table["fits_lost"].sum()):
             continue
@@ -41,7 +41,7 @@ def heat_maps(fits: Fits) -> list[Exhibit]:
                 place = rows.index(tuple(key[:2])), columns.index(tuple(key[2:]))
                 values[place] = value
                 weight = "bold" if key[:2] == key[2:] else "normal"
-                text = f"{100 * value:.{0 if measure == 'tpr95' else 1}f}"
+                text = f"{100 * value:.{0 if measure == 'power95' else 1}f}"
                 ax.text(
                     *place[::-1], text, ha="center", va="center", size=7.5, weight=weight
                 ).set_in_layout(False)
@@ -60,7 +60,12 @@ def heat_maps(fits: Fits) -> list[Exhibit]:
         figure.suptitle(f"{TITLES[measure]} (%)", size=10)
         caption = "Bold where the model is the truth, and grey where there is no fit."
         caption += " White is the nominal 5%, and red is too high." * (measure == "fpr95")
-        caption += pooled_over(fits, facets + truth + model)
+        caption += pooled_over(
+            fits, facets + truth + model + ["effect_label"] * (measure == "fpr95")
+        )
+        caption += " Fits under a zero effect count too." * (measure == "lost" and is_mixed)
+        if measure != "lost" and fits.selected["_has_other_null"].any():
+            caption += " Fits with another target, which is not 0 where the effect is, count too."
         title = f"{TITLES[measure]}, by true and fitted model"
         exhibits.append(Exhibit(f"heat_{measure}", title, caption, table, figure))
     return exhibits

@@ -1,16 +1,15 @@
 """What the figures share: which levels get a panel, and what a caption owns up to."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
 from glmsim.report import style
 from glmsim.summary.fits import Fits
 
-TITLES = {"fpr95": "False positive rate", "tpr95": "Power", "lost": "Share of fits lost"}
-LOST_SHARE = (pl.col("fits_lost") / (pl.col("fits_used") + pl.col("fits_lost"))).fill_nan(None)
-# Past this share, a figure describes the survivors more than the model.
-HEAVY_LOSS = 0.1
+Item = TypeVar("Item")
+
+TITLES = {"fpr95": "False positive rate", "power95": "Power", "lost": "Share of fits lost"}
 _MAX_FACETS = 6
 
 
@@ -19,9 +18,16 @@ def levels(table: pl.DataFrame, column: str) -> list[Any]:
 
 
 def pooled_over(fits: Fits, shown: list[str]) -> str:
-    hidden = [name for name in fits.data_factors + fits.model_factors if name not in shown]
+    factors = fits.data_factors + effect_factor(fits) + fits.model_factors
+    hidden = [name for name in factors if name not in shown]
     rest = [name for name in hidden if fits.selected[name].n_unique() > 1]
-    return f" Pooled over {', '.join(rest)}." if rest else ""
+    return f" Pooled over {', '.join(rest).replace('effect_label', 'the effects')}." if rest else ""
+
+
+def first_of(items: list[Item], most: int, plural: str) -> tuple[list[Item], str]:
+    """As many as a figure has room for, and what its caption must then say."""
+    rest = f" Only the first {most} of {len(items):,} {plural} are drawn; --where picks others."
+    return items[:most], rest * (len(items) > most)
 
 
 def point_range(

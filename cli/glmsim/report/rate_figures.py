@@ -5,27 +5,34 @@ import polars as pl
 
 from glmsim.report import style
 from glmsim.report.page import Exhibit
-from glmsim.report.panels import HEAVY_LOSS, LOST_SHARE, TITLES, effect_factor, levels, pooled_over
+from glmsim.report.panels import TITLES, effect_factor, first_of, levels, pooled_over
 from glmsim.summary.fits import Fits
 from glmsim.summary.measures import INTERVALS, RATES, summarize
-from glmsim.summary.verdicts import NOMINAL, TARGET_POWER, rate_bounds
+from glmsim.summary.sample_size import TARGET_POWER
+from glmsim.summary.verdicts import HEAVY_LOSS, LOST_SHARE, NOMINAL
 
 _MAX_PANELS = 6
 
 
 def roc(fits: Fits) -> list[Exhibit]:
-    keys = ["shape", "fit_link", "fit_family"]
-    table = summarize(fits, keys, RATES).filter(pl.col("auc").is_not_null())
+    across = ["shape", *effect_factor(fits)]
+    keys = [*across, "fit_link", "fit_family"]
+    table = summarize(fits, keys, RATES)
+    if len(across) > 1:  # each effect takes its false positive rates from the zero one
+        rates = [f"fpr{level}" for level in INTERVALS]
+        table = table.with_columns(pl.col(rates).max().over("shape", "fit_link", "fit_family"))
+    table = table.filter(pl.col("auc").is_not_null())
     if table.is_empty():
         return []
-    shapes = levels(table, "shape")[:_MAX_PANELS]
+    kinds = "shapes" + " × effects" * (len(across) > 1)
+    shapes, omitted = first_of(
+        table.select(across).unique(maintain_order=True).to_dicts(), _MAX_PANELS, kinds
+    )
     links = [link for link in levels(table, "fit_link") if link != "identity"] or ["identity"]
     size = (2.7, 2.4) if len(shapes) * len(links) > 1 else (4.5, 3.6)
     figure, axes = style.grid(len(links), len(shapes), size, sharex=True, sharey=True)
     for (row, column), ax in np.ndenumerate(axes):
-        panel = table.filter(
-            pl.col("fit_link").is_in([links[row], "identity"]), shape=shapes[column]
-        )
+        panel = table.filter(pl.col("fit_link").is_in([links[row], "identity"]), **shapes[column])
         ax.set_visible(links[row] in panel["fit_link"])
         ax.axvline(NOMINAL, **style.GUIDE)
         for entry in panel.with_columns(lost=LOST_SHARE).iter_rows(named=True):
@@ -36,16 +43,20 @@ def roc(fits: Fits) -> list[Exhibit]:
             ax.plot(x, y, markevery=[0], markersize=6, alpha=0.9, **look)
         if ax.get_legend_handles_labels()[0]:
             ax.legend(loc="lower right", fontsize=8)
-        ax.set_title(f"{style.name(shapes[column])}, fitted with {links[row]}")
+        title = ", effect ".join(map(style.name, shapes[column].values()))
+        ax.set_title(style.wrap(f"{title}, fitted with {links[row]}", 34))
     axes[0, 0].set_xlim(left=-0.02)
     figure.supxlabel("false positive rate", size=10)
     figure.supylabel("true positive rate", size=10)
     style.family_legend(figure, map(style.analyst_family, table["fit_family"], table["fit_link"]))
     caption = (
         "Each curve joins the 95, 90, 80 and 50% intervals of one fitted family. The marker is the "
-        "95% interval, which should lie on the dashed line; higher is better."
+        "95% interval, which should lie on the dashed line; higher is better. As in the paper, "
+        "a rejection counts on either side."
     )
-    return [Exhibit("roc", "ROC curves", caption + pooled_over(fits, keys), table, figure)]
+    return [
+        Exhibit("roc", "ROC curves", caption + pooled_over(fits, keys) + omitted, table, figure)
+    ]
 
 
 def along_factors(fits: Fits) -> list[Exhibit]:
@@ -57,33 +68,41 @@ def along_factors(fits: Fits) -> list[Exhibit]:
 
 
 def _along(fits: Fits, factor: str, index: int) -> list[Exhibit]:
-    keys = ["fit_family", "fit_link", factor]
-    table = summarize(fits, keys, RATES)
+    apart = [name for name in effect_factor(fits) if name != factor]
+    keys = ["fit_family", "fit_link", factor, *apart]
+    table = summarize(fits, keys, RATES).drop_nulls(factor)
     is_numeric = table[factor].dtype.is_numeric()
     table = table.sort(factor, maintain_order=True) if is_numeric else table
-    rates = [rate for rate in ("fpr95", "tpr95") if table[rate].is_not_null().any()]
-    if not rates:
+    nulls, others = table.drop_nulls("fpr95"), table.drop_nulls("power95")
+    effects, omitted = first_of(others.partition_by(apart) if apart else [others], 5, "effects")
+    parts = [
+        (r, part) for r, part in [("fpr95", nulls), *(("power95", e) for e in effects)] if len(part)
+    ]
+    if not parts:
         return []
     places, links = levels(table, factor), levels(fits.selected, "fit_link")
     positions = np.array(places if is_numeric else range(len(places)), dtype=float)
-    figure, axes = style.panels(len(rates), (4.2, 2.8))
-    for ax, rate in zip(axes, rates, strict=True):
+    figure, axes = style.panels(len(parts), (4.2 if len(parts) < 3 else 3.2, 2.8))
+    for ax, (rate, panel) in zip(axes, parts, strict=True):
         ax.axhline(NOMINAL if rate == "fpr95" else TARGET_POWER, **style.GUIDE)
-        models = table.drop_nulls(rate).partition_by(keys[:2])
+        models = panel.partition_by(keys[:2])
         for shift, part in zip(np.linspace(-0.03, 0.03, len(models) + 2)[1:], models, strict=False):
             family, link = part.row(0)[:2]
             x = positions[[places.index(level) for level in part[factor]]] + shift * np.ptp(
                 positions
             )
             look = style.look(style.analyst_family(family, link))
-            ax.vlines(x, *rate_bounds(part, rate[:3]), color=look["color"], linewidth=0.6)
+            ax.vlines(
+                x, part[f"{rate}_lower"], part[f"{rate}_upper"], color=look["color"], linewidth=0.6
+            )
             ax.plot(x, part[rate], linestyle=style.dashes(link, links), alpha=0.9, **look)
         if not is_numeric:
             ax.set_xticks(positions, [style.wrap(str(place), 13) for place in places])
-        ax.set(xlabel=factor, ylabel=TITLES[rate].lower())
+        ax.set(xlabel=factor.removesuffix("_label"), ylabel=TITLES[rate].lower())
+        ax.set_title(f"effect {panel['effect_label'][0]}" if apart else "")
         ax.set_ylim(bottom=0)
     families = map(style.analyst_family, table["fit_family"], table["fit_link"])
     style.family_legend(figure, families, links)
-    caption = "For 95% intervals, with 95% Monte Carlo limits."
+    caption = "For 95% intervals, with 95% Monte Carlo limits." + pooled_over(fits, keys) + omitted
     name = f"rates_by_{factor if factor.isascii() else index}"
-    return [Exhibit(name, f"Rates by {factor}", caption + pooled_over(fits, keys), table, figure)]
+    return [Exhibit(name, f"Rates by {factor.removesuffix('_label')}", caption, table, figure)]

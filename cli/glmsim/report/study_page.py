@@ -7,7 +7,7 @@ from pathlib import Path
 import matplotlib
 import polars as pl
 
-from glmsim.dataset.resample import Resampled
+from glmsim.generators.resample import Resampled
 from glmsim.report import (
     auc_figures,
     design_figures,
@@ -17,9 +17,9 @@ from glmsim.report import (
     style,
 )
 from glmsim.report.findings import findings
+from glmsim.report.names import listing, model_label
 from glmsim.report.page import Exhibit, Section, write_page
 from glmsim.report.panels import pooled_over
-from glmsim.report.wording import listing, model_label
 from glmsim.store import layout
 from glmsim.summary.fits import Fits
 from glmsim.summary.measures import METRIC_SCALE, summarize
@@ -101,12 +101,12 @@ def _what_was_run(fits: Fits) -> list[str]:
         f"{rows['cpu_seconds'].sum() / 3600:.3g} core-hours.",
         f"Software: {software or 'not recorded'}.",
     ]
-    if isinstance(process := design.process, Resampled):
+    if isinstance(generator := design.generator, Resampled):
         points.insert(
             1,
-            f"Predictors are resampled from {len(process.rows[process.response]):,} real rows. "
-            f"The truths are fits of {process.formula.text}, and the effect is that of "
-            f"{process.treatment}.",
+            f"Predictors are resampled from {len(generator.frame.rows):,} real rows. "
+            f"The truths are fits of {generator.formula.text}, and the effect is that of "
+            f"{generator.treatment}.",
         )
     return points
 

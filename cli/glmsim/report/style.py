@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from glmsim.model.families import FAMILIES
+from glmsim.distributions.families import FAMILIES
 from glmsim.summary.auc_model import LINEAR
 
 RC: Any = {
@@ -22,22 +22,41 @@ RC: Any = {
 }
 GUIDE: Any = {"color": "#777777", "linewidth": 0.8, "linestyle": "--", "zorder": 1}
 
-# Paul Tol's "muted" scheme and two more of his, for colour-blind readers. Markers differ too.
+# Paul Tol's "muted" scheme and more of his, for colour-blind readers. Markers differ too.
 _COLOURS = (
     *("#332288", "#CC6677", "#117733", "#0077BB", "#999933", "#882255", "#44AA99", "#AA4499"),
-    *("#EE7733", "#88CCEE", "#DDCC77"),
+    *("#EE7733", "#88CCEE", "#DDCC77", "#CC3311", "#4477AA", "#228833", "#AA3377", "#009988"),
+    *("#997700", "#6699CC", "#994455", "#004488", "#EE3377", "#666633", "#663333"),
 )
-_PROPER = {word: word.title() for word in ("weibull", "gompertz", "kumaraswamy", "gaussian")}
+_PROPER = {
+    word: word.title()
+    for word in (
+        "weibull",
+        "gompertz",
+        "kumaraswamy",
+        "gaussian",
+        "poisson",
+        "bernoulli",
+        "student",
+    )
+}
 _PROPER["frechet"] = "Fréchet"
-_DASHES = {"cauchit": "--", "cloglog": ":", "softplus": "-."}
+_DASHES = {
+    "cauchit": "--",
+    "cloglog": ":",
+    "softplus": "-.",
+    "probit": (0, (5, 1)),
+    "loglog": (0, (1, 3)),
+    "inverse": (0, (3, 4)),
+}
 _MARKERS = "os^Dv<>PXph"
 
 
 def look(family: str) -> dict[str, Any]:
     if family == LINEAR:
         return {"color": "#222222", "marker": "*"}
-    index = list(FAMILIES).index(family) % len(_COLOURS)
-    return {"color": _COLOURS[index], "marker": _MARKERS[index]}
+    index = list(FAMILIES).index(family)
+    return {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
 
 
 def dashes(link: str, shown: Collection[str]) -> Any:
@@ -51,7 +70,7 @@ def dashes(link: str, shown: Collection[str]) -> Any:
 
 def analyst_family(family: str, link: str) -> str:
     """Linear regression is shown apart from the normal family under other links."""
-    return LINEAR if link == "identity" else family
+    return LINEAR if (family, link) == ("normal", "identity") else family
 
 
 def name(level: object) -> str:
@@ -60,7 +79,7 @@ def name(level: object) -> str:
 
 
 def model_name(family: str, link: str) -> str:
-    return name(LINEAR) if link == "identity" else f"{name(family)}, {link}"
+    return name(LINEAR) if analyst_family(family, link) == LINEAR else f"{name(family)}, {link}"
 
 
 def wrap(text: str, width: int = 30) -> str:

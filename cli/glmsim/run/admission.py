@@ -7,10 +7,10 @@ from pathlib import Path
 
 from glmsim.design import spec
 from glmsim.design.columns import FINGERPRINT
-from glmsim.engines.program import Program
+from glmsim.engines.stan.program import Program
 from glmsim.errors import GlmsimError
-from glmsim.rows.fit import DatasetFitter, Row
 from glmsim.run.agreement import agree, disagreeing, is_repeat, require_same_data
+from glmsim.run.rows import DatasetFitter, Row
 from glmsim.store import planning, revisions
 from glmsim.store.convergence import Limits
 from glmsim.store.record import Study, lock
@@ -60,7 +60,7 @@ def examine(scan: Scan, program: Program, redo_outdated: bool = False) -> Admiss
     study, current = scan.study, software(program.cmdstan_version)
     planning.require_own_rows(scan)
     origins = [origin for origin, rows in scan.counts.items() if rows]
-    if any(origin.revision > len(revisions.REVISIONS) for origin in origins):
+    if any(origin.revision > len(revisions.REVISIONS) for origin in scan.counts):
         raise GlmsimError(f"{study.folder} has rows from a newer glmsim; upgrade to add to them")
     own = spec.content_id(current)
     known = {own, *study.record.checked} if is_admitted(study, current) else {own}

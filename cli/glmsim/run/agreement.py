@@ -6,8 +6,8 @@ import numpy as np
 
 from glmsim.design.columns import FINGERPRINT, QUANTILES
 from glmsim.errors import GlmsimError
-from glmsim.model.numerics import Array
-from glmsim.rows.fit import DatasetFitter, Row
+from glmsim.numerics.elementary import Array
+from glmsim.run.rows import DatasetFitter, Row
 from glmsim.store.convergence import COLUMNS, Limits
 from glmsim.store.record import Study
 

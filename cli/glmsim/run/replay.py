@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from glmsim.design.columns import FINGERPRINT
 from glmsim.errors import FitError, GlmsimError
-from glmsim.rows.fit import DatasetFitter
 from glmsim.run.agreement import agree, require_same_data
+from glmsim.run.rows import DatasetFitter
 from glmsim.store import layout
 from glmsim.store.convergence import Limits
 from glmsim.store.record import Study
@@ -27,22 +27,21 @@ def replay(study: Study, fit_id: str, folder: Path, executable: Path) -> list[st
     folder.mkdir(parents=True, exist_ok=True)
     try:
         table = fitter.dataset.table
-        process = study.design.process
-        order = dict.fromkeys([process.response, process.treatment, *sorted(table)])
+        generator = study.design.generator
+        order = dict.fromkeys([generator.response, generator.treatment, *sorted(table)])
         write_csv(pl.DataFrame({name: table[name] for name in order}), folder / "data.csv")
         (folder / "draws.parquet").unlink(missing_ok=True)  # it would belong to other data
-        predictors, assembled, _, draws = fitter.fit(model_id)
+        fit = fitter.fit(model_id)
     except FitError as error:
         raise GlmsimError(f"this fit has no draws: {error.reason} ({error})") from None
-    chains, length, _ = draws.theta.shape
-    theta = draws.theta.reshape(chains * length, -1)
-    terms = dict(zip(predictors.names, assembled.posterior.coefficients(theta).T, strict=True))
-    own = {
+    chains, length, _ = fit.draws.theta.shape
+    columns = {
         "chain": np.repeat(np.arange(1, chains + 1), length),
         "draw": np.tile(np.arange(1, length + 1), chains),
-        "phi": assembled.posterior.phi(theta),
     }
-    columns = own | {f"`{name}`" if name in own else name: v for name, v in terms.items()}
+    named = {name: marginal.chains.ravel() for name, marginal in fit.marginals.items()}
+    columns |= {name: named.pop(name) for name in fit.posterior.layout.constants if name in named}
+    columns |= {f"`{name}`" if name in columns else name: draws for name, draws in named.items()}
     write_parquet(pl.DataFrame(columns), folder / "draws.parquet")
     return notes
 

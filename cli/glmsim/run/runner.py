@@ -15,9 +15,9 @@ from typing import Any, cast
 from pyroaring import BitMap
 
 from glmsim.design.slots import chunks
-from glmsim.engines.program import Program
+from glmsim.engines.stan.program import Program
 from glmsim.errors import GlmsimError
-from glmsim.model.numerics import Array
+from glmsim.numerics.elementary import Array
 from glmsim.run.stop import Stop
 from glmsim.run.worker import Job, work
 from glmsim.store.record import Study

@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 from glmsim.errors import GlmsimError
-from glmsim.rows.fit import DatasetFitter
+from glmsim.run.rows import DatasetFitter
 
 
 class Job(NamedTuple):

@@ -5,12 +5,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from glmsim.dataset.generate import Condition
-from glmsim.dataset.graph import Graph
-from glmsim.dataset.values import label
 from glmsim.design import spec
-from glmsim.design.columns import CONDITION_FACTORS, MODEL_FACTORS, metric_columns
+from glmsim.design.columns import CONDITION_FACTORS, MODEL_FACTORS
 from glmsim.design.design import Design, condition_levels, describe_condition, model_levels
+from glmsim.distributions.priors import label
+from glmsim.fitting.metrics import metric_columns
+from glmsim.generators.condition import Condition
+from glmsim.generators.graph import Graph
 from glmsim.store import format1
 from glmsim.store.shards import ShardFile
 
@@ -23,8 +24,8 @@ _KEYS |= {"shape": "data.shape", "n": "data.n"}
 def between(old: Design, new: Design) -> Iterator[str]:
     """The changes that would give the stored rows another meaning."""
     yield from _settings(old.seed, spec.sampler(old.settings), old.metrics, new)
-    if old.process != new.process:
-        yield _process(old, new)
+    if old.generator != new.generator:
+        yield _generator(old, new)
 
     priors = {model.prior.name: model.prior for model in old.models.values()}
     for model in new.models.values():
@@ -36,6 +37,8 @@ def between(old: Design, new: Design) -> Iterator[str]:
     gone = {_labels(c): c for c in old.conditions if c.id not in new_ids}
     for condition in new.conditions:
         if condition.id not in old_ids and (before := gone.get(_labels(condition))):
+            if before.boundary != condition.boundary:
+                yield _change("data.boundary", before.boundary, condition.boundary)
             for name in sorted(before.values.keys() & condition.values.keys()):
                 if before.values[name] != condition.values[name]:
                     change = _change(name, before.values[name], condition.values[name])
@@ -49,7 +52,7 @@ def with_shard(file: ShardFile, rows: pa.Table, new: Design) -> Iterator[str]:
         return
     if not format1.could_have_drawn(rows, spec.sampler(new.settings)):
         yield "sampler: the rows were made with another engine, or another number of draws"
-    if odd := set(file.columns) ^ set(format1.columns(new.process.coefficients, new.metrics)):
+    if odd := set(file.columns) ^ set(format1.columns(new.generator.coefficients, new.metrics)):
         yield f"metrics or graph: the columns differ in {', '.join(sorted(odd))}"
 
 
@@ -100,8 +103,8 @@ def _labels(condition: Condition) -> tuple[object, ...]:
     return tuple(condition_levels(condition).values())
 
 
-def _process(old: Design, new: Design) -> str:
-    if not (isinstance(old.process, Graph) and isinstance(new.process, Graph)):
+def _generator(old: Design, new: Design) -> str:
+    if not (isinstance(old.generator, Graph) and isinstance(new.generator, Graph)):
         return "table: its rows, the columns in use, its formula or its treatment changed"
-    names = sorted({v.name for v in set(old.process.variables) ^ set(new.process.variables)})
+    names = sorted({v.name for v in set(old.generator.variables) ^ set(new.generator.variables)})
     return f"graph.variables: {', '.join(names)} changed" if names else "graph.treatment changed"

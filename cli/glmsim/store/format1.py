@@ -50,7 +50,7 @@ def migrate(old: Spec) -> Spec:
     design = {key: value for key, value in old["design"].items() if key != "settings"}
     design["left_out"] = [{"conditions": c, "models": list(m)} for m, c in sharing.items()]
     design["sampler"] = old["design"]["settings"]
-    coefficients = spec.read(design).process.coefficients
+    coefficients = spec.read(design).generator.coefficients
     if "checksum" in old or not _is_consistent(old, design):
         raise ValueError("the record contradicts itself")
     return {
@@ -72,10 +72,10 @@ def migrate(old: Spec) -> Spec:
 
 def _is_consistent(old: Spec, stored: Spec) -> bool:
     design, config = spec.read(stored), old["config"]
-    process = spec.process_id(design.process)
+    ids = spec.condition_ids(design.seed, design.generator, design.conditions)
     stated = {key: value for key, value in stored["sampler"].items() if value is not None}
     return (
-        all(c.id == spec.condition_id(design.seed, process, c) for c in design.conditions)
+        [condition.id for condition in design.conditions] == ids
         and all(key == spec.model_id(model) for key, model in design.models.items())
         and all(_spells(model["formula"]) for model in stored["models"].values())
         and design.left_out.keys() <= {condition.id for condition in design.conditions}

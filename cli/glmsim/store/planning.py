@@ -4,21 +4,61 @@ The stored rows decide what may change. A record without rows binds nothing, and
 record are taken up by a plan that would have made them.
 """
 
+import contextlib
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
+import pyarrow as pa
+
 from glmsim.design import spec
-from glmsim.design.columns import metric_columns
+from glmsim.design.columns import row_schema
 from glmsim.design.design import Design
 from glmsim.errors import InputError
-from glmsim.plan.expand import Expanded
+from glmsim.fitting.metrics import metric_columns
+from glmsim.plan.expand import Expanded, expand
 from glmsim.plan.shards import shard_count
 from glmsim.store import conflicts, layout
 from glmsim.store.convergence import Limits
 from glmsim.store.record import Record, Study, lock
 from glmsim.store.scan import Scan
 from glmsim.store.shards import DamagedError, ShardFile, shard_files
+
+
+def expand_into(path: Path, folder: Path, replicates: int | None, engine: str | None) -> Expanded:
+    """A study keeps the defaults that its rows were made with."""
+    old = existing(folder)
+    stored = _stored_ids(folder, old)
+    if not stored[0]:
+        return expand(path, replicates, engine)
+
+    def overlap(expanded: Expanded) -> int:
+        conditions = {condition.id for condition in expanded.design.conditions}
+        return len(conditions & stored[0]) * len(expanded.design.models.keys() & stored[1])
+
+    former = expand(path, replicates, engine, as_format_1=True)
+    try:
+        current = expand(path, replicates, engine)
+    except InputError:
+        if not overlap(former):
+            raise
+        return former
+    return max(current, former, key=overlap)
+
+
+def _stored_ids(folder: Path, old: Study | None) -> tuple[set[str], set[str]]:
+    """Of the conditions and models that the folder may hold rows of."""
+    paths = [path for path in layout.listing(folder / layout.SHARDS) if layout.is_shard(path)]
+    if old and paths:
+        return {condition.id for condition in old.design.conditions}, set(old.design.models)
+    found: tuple[set[str], set[str]] = set(), set()
+    schema = row_schema([], [])
+    for path in paths:
+        with contextlib.suppress(DamagedError, FileNotFoundError):
+            rows = ShardFile(path).rows(pa.schema(map(schema.field, ("condition_id", "model_id"))))
+            for ids, column in zip(found, rows.columns, strict=True):
+                ids.update(column.unique().to_pylist())
+    return found
 
 
 def write_plan(expanded: Expanded, folder: Path, shards: int | None = None) -> Study:

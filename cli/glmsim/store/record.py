@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from filelock import FileLock
 
 from glmsim.design import spec
-from glmsim.design.columns import METRICS
 from glmsim.design.design import Design
+from glmsim.distributions.families import FAMILIES
+from glmsim.distributions.links import LINKS
 from glmsim.errors import InputError
-from glmsim.model.families import FAMILIES
-from glmsim.model.links import LINKS
+from glmsim.fitting.metrics import METRICS
 from glmsim.store import checksum, format1, layout
 from glmsim.store.convergence import Limits
 from glmsim.store.software import Software

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from glmsim.design.design import Design
-from glmsim.model.assemble import Model
+from glmsim.model.model import Model
 
 
 class Revision(NamedTuple):
@@ -27,10 +27,17 @@ def _scores_a_spline(model: Model, design: Design) -> bool:
     return bool(is_scored) and "bs(" in model.formula.text
 
 
+def _has_a_plateau(model: Model, _: Design) -> bool:
+    is_bounded_normal = model.family == "normal" and model.link != "identity"
+    is_named = model.label in ("kumaraswamy:cauchit", "weibull:softplus")
+    return is_bounded_normal or is_named or model.family == "inverse_gaussian"
+
+
 # Numbered from 1. Add at the end, and never remove one.
 REVISIONS = [
     Revision("comparisons in a formula now add up, as in R", _adds_comparisons),
     Revision("held-out scores now extend bs() past the fitted range", _scores_a_spline),
+    Revision("both engines now find long tails and second modes", _has_a_plateau),
 ]
 
 

@@ -87,7 +87,7 @@ class Scan:
 
     def _own(self, paths: Iterable[Path]) -> Iterator[ShardFile]:
         design = self.study.design
-        old_columns = format1.columns(design.process.coefficients, design.metrics)
+        old_columns = format1.columns(design.generator.coefficients, design.metrics)
         for path in paths:
             try:
                 file = ShardFile(path)

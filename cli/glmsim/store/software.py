@@ -6,7 +6,7 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from glmsim.engines import program
+from glmsim.files import RESOURCES
 
 Software = dict[str, str]
 
@@ -15,8 +15,8 @@ _LIBRARIES = ("glmsim", "numpy", "scipy", "formulaic", "cmdstanpy", "pyarrow")
 
 @cache
 def software(cmdstan_version: str) -> Software:
-    source = hashlib.sha256(program.source_digest().encode())
-    for path in sorted(Path(__file__).parent.parent.rglob("*.py")):
+    source, package = hashlib.sha256(), Path(__file__).parent.parent
+    for path in sorted([*package.rglob("*.py"), *(RESOURCES / "stan_models").rglob("*.stan")]):
         source.update(path.read_bytes())
     return {name: metadata.version(name) for name in _LIBRARIES} | {
         "source": source.hexdigest()[:12],

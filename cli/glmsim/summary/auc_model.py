@@ -6,15 +6,19 @@ import numpy as np
 import polars as pl
 from scipy import linalg, special
 
-from glmsim.dataset.generate import stream
-from glmsim.engines import fast
+from glmsim.distributions.families import FAMILIES
+from glmsim.distributions.links import LINKS
+from glmsim.distributions.parameters import MU
 from glmsim.engines.draws import Settings
-from glmsim.engines.survey import survey
-from glmsim.model.families import FAMILIES
-from glmsim.model.links import LINKS
-from glmsim.model.mode import find_mode
-from glmsim.model.numerics import Array, quiet
-from glmsim.model.posterior import Basis, Posterior
+from glmsim.engines.fast import sampler as fast
+from glmsim.engines.survey import Survey
+from glmsim.formula.frame import Rows
+from glmsim.model.likelihood import Likelihood
+from glmsim.model.posterior import Posterior
+from glmsim.model.prior import Prior
+from glmsim.numerics.elementary import Array, quiet
+from glmsim.numerics.newton import find_mode
+from glmsim.numerics.streams import stream
 from glmsim.summary.fits import Fits
 from glmsim.summary.grouping import codes
 from glmsim.summary.measures import RATES, summarize
@@ -75,22 +79,25 @@ def fit_auc_model(fits: Fits, factors: list[str]) -> AucModel | None:
     replicates = fits.study.design.replicates
 
     posterior, x = _regression(indicators, cells["auc"], replicates)
-    if posterior is None:
+    if posterior is None or (mode := find_mode(posterior)) is None:
         return None
     watched = range(posterior.dimension)
-    draws = fast.sample(posterior, survey(posterior), Settings(), watched, stream("auc"))
+    draws = fast.sample(posterior, Survey(mode), Settings(), watched, stream("auc"))
     if draws is None:
         return None
     coefficients = posterior.coefficients(draws.theta.reshape(-1, posterior.dimension))
+    coefficients = coefficients[:, posterior.layout.mu]
 
     def refit(group: int) -> Array:
         rest = fits.rows.filter(pl.col("replicate") % _JACKKNIFE_GROUPS != group)
         found = _cell_aucs(replace(fits, rows=rest), factors)
-        auc = cells.select(factors).join(found, on=factors, how="left", maintain_order="left")
+        auc = cells.select(factors).join(
+            found, on=factors, how="left", nulls_equal=True, maintain_order="left"
+        )
         partial, rows = _regression(indicators, auc["auc"], replicates)
         if partial is None or (mode := find_mode(partial, tolerance=1e-6)) is None:
             return np.full(len(cells), np.nan)
-        return rows @ partial.coefficients(mode.theta[None])[0]
+        return rows @ partial.coefficients(mode.theta)[partial.layout.mu]
 
     refits = np.array([refit(group) for group in range(_JACKKNIFE_GROUPS)])
     is_estimable = np.isfinite(x[:, 0])
@@ -114,14 +121,16 @@ def _regression(
     edge = 0.25 / replicates
     auc = aucs.to_numpy()[is_known]
     auc = np.where(auc >= 1, 1 - edge, np.where(auc <= 0, edge, auc))
-    return Posterior(FAMILIES["beta"], LINKS["logit"], Basis(x[is_known]), auc), x
+    likelihood = Likelihood(FAMILIES["beta"], LINKS["logit"], Rows(auc, {MU: x[is_known]}))
+    flat = replace(Prior.none(likelihood.layout.dimension), tilt=likelihood.layout.level("phi"))
+    return Posterior(likelihood, flat), x
 
 
 def _cell_aucs(fits: Fits, factors: list[str]) -> pl.DataFrame:
     """As in the paper, linear regression is a family of its own that appears under every link."""
     table = summarize(fits, factors, RATES)
     cells = table.filter(pl.col("tpr_used") + pl.col("tpr_lost") > 0).select(*factors, "auc")
-    is_linear = pl.col("fit_link") == "identity"
+    is_linear = (pl.col("fit_link") == "identity") & (pl.col("fit_family") == "normal")
     others = cells.filter(~is_linear)
     linear = cells.filter(is_linear).with_columns(fit_family=pl.lit(LINEAR))
     links = others["fit_link"].unique(maintain_order=True).to_list() or ["identity"]

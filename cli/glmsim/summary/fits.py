@@ -7,39 +7,19 @@ import numpy as np
 import polars as pl
 
 from glmsim.config.names import canonical, family_name
-from glmsim.dataset.graph import Graph
-from glmsim.dataset.values import Drawn, Value, label
-from glmsim.design.columns import CONDITION_FACTORS, MODEL_FACTORS, QUANTILES, metric_columns
-from glmsim.design.design import Design, condition_levels, model_levels
+from glmsim.design.columns import CONDITION_FACTORS, MODEL_FACTORS, QUANTILES
+from glmsim.distributions.priors import label
 from glmsim.errors import InputError, unknown
-from glmsim.model.formula import parse_formula
-from glmsim.model.numerics import Array
+from glmsim.fitting.metrics import metric_columns
+from glmsim.formula.parse import parse_formula
+from glmsim.numerics.elementary import Array
 from glmsim.store.collection import Collection
 from glmsim.store.layout import EXCLUDED, RESULTS
 from glmsim.store.record import Study
+from glmsim.summary.cells import cell_table, factor_names
 
 RULES = ("fit", "replicate", "none")
 EFFECT_FACTORS = ("effect", "effect_label")
-
-
-def _levels(values: list[Value]) -> list[float] | list[str]:
-    """Numbers, unless some are drawn: then the levels are the distributions' names."""
-    numbers = [value for value in values if not isinstance(value, Drawn)]
-    return numbers if len(numbers) == len(values) else [label(value) for value in values]
-
-
-def cell_table(design: Design) -> pl.DataFrame:
-    """One row for each planned condition × model, with its level of every factor."""
-    names = ["effect", "location", "phi", *design.process.coefficients]
-    conditions = pl.DataFrame([condition_levels(c) for c in design.conditions]).with_columns(
-        *(pl.Series(name, _levels([c.values[name] for c in design.conditions])) for name in names),
-        _is_null=pl.Series([condition.values["effect"] == 0 for condition in design.conditions]),
-    )
-    models = pl.DataFrame([model_levels(model) for model in design.models.values()])
-    cells = conditions.with_row_index("_condition").join(
-        models.with_row_index("_model"), how="cross", maintain_order="left_right"
-    )
-    return cells.filter(design.slots.wanted.ravel()).with_row_index("_cell")
 
 
 @dataclass(frozen=True)
@@ -50,6 +30,7 @@ class Fits:
     rows: pl.DataFrame  # kept and excluded alike; `_cell` points into the full table of cells
     rule: str = "fit"
     chosen: Array | None = None  # the cells left by `where`
+    judged: Array | None = None
 
     @classmethod
     def load(cls, study: Study) -> "Fits":
@@ -61,6 +42,7 @@ class Fits:
             pl.col("model_id").cast(pl.Enum(list(design.models))).to_physical(),
             pl.col("replicate").cast(pl.Int32) - 1,
             pl.col("engine").cast(pl.Categorical),
+            pl.col("redrawn_rows").cast(pl.Float32),
             *(name for name in [*measured, *metric_columns(design.metrics)] if name != "q50"),
         ]
         kept, lost = map(collection.scan, (RESULTS, EXCLUDED))
@@ -72,7 +54,7 @@ class Fits:
 
     @property
     def factors(self) -> list[str]:
-        return [name for name in self.cells.columns if not name.startswith("_")]
+        return factor_names(self.study.design)
 
     @cached_property
     def selected(self) -> pl.DataFrame:
@@ -91,6 +73,14 @@ class Fits:
             if cells.n_unique([*known, name]) > (cells.n_unique(known) if known else 1):
                 names.append(name)
         return names
+
+    @cached_property
+    def condition_factors(self) -> list[str]:
+        """Those that tell the conditions apart, the effect included."""
+        return [
+            *self.data_factors,
+            *["effect_label"] * (self.selected["effect_label"].n_unique() > 1),
+        ]
 
     @cached_property
     def model_factors(self) -> list[str]:
@@ -162,38 +152,36 @@ class Fits:
         return converged & (survivors == np.repeat(models, design.replicates))[self.dataset]
 
     @cached_property
-    def reference(self) -> Array:
-        """For each row, the usable row of the correctly specified model on its dataset, or -1."""
-        keys = ["_condition", "prior"]
-        is_true = (pl.col("fit_family") == pl.col("data_family")) & SAME_LINK
-        if (formula := true_formula(self.study.design)) in self.cells["formula"]:
-            is_true &= pl.col("formula") == formula
-        else:
-            keys.append("formula")
-        truths = self.cells.filter(is_true).select(*keys, _true="_cell")
-        joined = self.cells.join(truths, on=keys, how="left", maintain_order="left")
-        partner = joined["_true"].cast(pl.Int64).fill_null(-1).to_numpy()
-        # The true model is the yardstick even where `where` leaves it out of the table.
+    def counted(self) -> Array:
+        """The rows that measures are taken over."""
+        return self.present if self.judged is None else self.present & self.judged[self.cell]
+
+    def judging(self, test: pl.Expr) -> "Fits":
+        """With measures from only these cells. Groups and the exclusion rule stay as they are."""
+        return replace(self, judged=self.cells.select(test).to_series().to_numpy())
+
+    def partners(self, test: pl.Expr, keys: list[str]) -> Array:
+        """For each row, the sound row on its dataset that passes the test and shares keys, or -1.
+
+        A partner is a yardstick even where `where` leaves it out of the table.
+        """
+        keys = ["_condition", *keys]
+        found = self.cells.filter(test).unique(keys, keep="first").select(*keys, _partner="_cell")
+        joined = self.cells.join(found, on=keys, how="left", maintain_order="left")
+        partner = joined["_partner"].cast(pl.Int64).fill_null(-1).to_numpy()
         usable = np.flatnonzero(self._sound)
-        row_of = np.full((len(self.cells) + 1, self.study.design.replicates), -1)
+        row_of = np.full((len(self.cells) + 1, self.study.design.replicates), -1, np.int32)
         replicate = self.column("replicate")
         row_of[self.cell[usable], replicate[usable]] = usable
         return row_of[partner[self.cell], replicate]
 
-
-SAME_LINK = pl.col("fit_link") == pl.col("data_link")
-
-
-def true_formula(design: Design) -> str:
-    """The formula with exactly the response's parents."""
-    process = design.process
-    if not isinstance(process, Graph):
-        return process.formula.text
-    parents = next(v.parents for v in process.variables if v.name == process.response)
-    wanted = {(name,) for name in (process.treatment, *parents)}
-    for model in design.models.values():
-        formula = model.formula
-        terms = {tuple(map(formula.readable, term)) for term in formula.terms}
-        if terms == wanted and formula.intercept and not formula.smooths:
-            return formula.text
-    return ""
+    @cached_property
+    def reference(self) -> Array:
+        """Each row's partner of the correctly specified model, with its own formula for want of
+        that.
+        """
+        has_formula = pl.col("_has_true_formula")
+        wanted = pl.when(has_formula.any().over("_condition")).then(pl.lit("")).otherwise("formula")
+        view = replace(self, cells=self.cells.with_columns(_wanted=wanted))
+        is_true = pl.col("_is_true_model") & (has_formula | (pl.col("_wanted") != ""))
+        return view.partners(is_true, ["prior", "_wanted"])

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from glmsim.model.numerics import Array
+from glmsim.numerics.elementary import Array
 from glmsim.summary.fits import Fits
-from glmsim.summary.montecarlo import Estimate, Pool, Strata
+from glmsim.summary.montecarlo import Estimate, Pool, Strata, rate_bounds
 
 
 def codes(frame: pl.DataFrame, by: list[str]) -> tuple[Array, pl.DataFrame]:
@@ -13,7 +13,9 @@ def codes(frame: pl.DataFrame, by: list[str]) -> tuple[Array, pl.DataFrame]:
     if not by:
         return np.zeros(len(frame), np.int64), pl.DataFrame({"_all": [0]})
     levels = frame.select(by).unique(maintain_order=True)
-    numbered = frame.select(by).join(levels.with_row_index("_code"), on=by, maintain_order="left")
+    numbered = frame.select(by).join(
+        levels.with_row_index("_code"), on=by, nulls_equal=True, maintain_order="left"
+    )
     return numbered["_code"].to_numpy().astype(np.int64), levels
 
 
@@ -38,7 +40,7 @@ class Grouping:
         self._columns: dict[str, Array] = {}
 
     def pool(self, eligible: Array | bool = True, used: Array | bool = True) -> Pool:
-        return Pool(self.strata, self.fits.present & eligible, self.fits.usable & used)
+        return Pool(self.strata, self.fits.counted & eligible, self.fits.usable & used)
 
     def distinct(self, column: str, among: pl.Expr) -> Array:
         """How many levels of `column` each group has, among the cells that pass the test."""
@@ -57,6 +59,19 @@ class Grouping:
     def add(self, name: str, estimate: Estimate, valid: Array | bool = True) -> None:
         self._columns[name] = np.where(valid, estimate.value, np.nan)
         self._columns[f"{name}_mcse"] = np.where(valid, estimate.mcse, np.nan)
+
+    def add_rate(self, name: str, pool: Pool, happened: Array) -> None:
+        """With 95% limits, which still say something where a rate of 0 or 1 has an MCSE of 0."""
+        self.add(name, estimate := pool.share(happened[pool.rows]))
+        self._columns[f"{name}_lower"], self._columns[f"{name}_upper"] = rate_bounds(
+            estimate, pool.used
+        )
+
+    def labels(self, column: str) -> pl.Series:
+        """Each group's distinct values of a text column, as one text; null where it has none."""
+        cells = self.fits.selected.select(column, _group=self.group_of_cell)
+        distinct = pl.col(column).drop_nulls().unique().sort().str.join(", ").replace("", None)
+        return cells.group_by("_group").agg(distinct).sort("_group")[column]
 
     def add_counts(self, name: str, pool: Pool) -> None:
         self._columns |= {f"{name}_used": pool.used, f"{name}_lost": pool.lost}

@@ -3,9 +3,10 @@
 import numpy as np
 import polars as pl
 
-from glmsim.design.columns import metric_columns
-from glmsim.model.numerics import Array, quiet
-from glmsim.summary.fits import EFFECT_FACTORS, SAME_LINK, Fits
+from glmsim.fitting.metrics import COLUMNS, metric_columns
+from glmsim.numerics.elementary import Array, quiet
+from glmsim.summary.cells import SAME_SCALE
+from glmsim.summary.fits import EFFECT_FACTORS, Fits
 from glmsim.summary.grouping import Grouping, codes
 from glmsim.summary.montecarlo import Estimate, Pool
 
@@ -34,7 +35,10 @@ def summarize(fits: Fits, by: list[str], parts: tuple[str, ...] = PARTS) -> pl.D
     steps = dict(zip(PARTS, (_rates, _estimation, _paired, _metrics), strict=True))
     for part in parts:
         steps[part](groups)
-    return groups.table()
+    pool = groups.pool(used=np.isfinite(redrawn := fits.column("redrawn_rows")))
+    redrawn = redrawn[pool.rows]
+    groups.add("redrawn_share", pool.mean(redrawn / (redrawn + fits.column("n")[pool.rows])))
+    return groups.table().with_columns(other_target=groups.labels("_other_target"))
 
 
 def rejects(fits: Fits, level: int = 95) -> Array:
@@ -42,12 +46,15 @@ def rejects(fits: Fits, level: int = 95) -> Array:
     return (fits.column(lower) > 0) | (fits.column(upper) < 0)
 
 
+def detects(fits: Fits, level: int = 95, side: int = 1) -> Array:
+    """Rejections on the true effect's side, or with a `side` of -1 on the other."""
+    lower, upper = INTERVALS[level]
+    is_positive = side * fits.column("_sign") * fits.column("effect") > 0
+    return np.where(is_positive, fits.column(lower) > 0, fits.column(upper) < 0)
+
+
 def covers(fits: Fits, target: Array) -> Array:
     return (fits.column("q025") <= target) & (target <= fits.column("q975"))
-
-
-def same_link(fits: Fits) -> Array:
-    return fits.cells.select(SAME_LINK).to_series().to_numpy()[fits.cell]
 
 
 def _rates(groups: Grouping) -> None:
@@ -57,9 +64,16 @@ def _rates(groups: Grouping) -> None:
     pools = {"fpr": groups.pool(is_null), "tpr": groups.pool(~is_null)}
     for name, pool in pools.items():
         groups.add_counts(name, pool)
-        for level, happened in zip(INTERVALS, rejected, strict=True):
-            groups.add(f"{name}{level}", pool.share(happened[pool.rows]))
+        _add_levels(groups, name, pool, list(rejected))
+    _add_levels(groups, "power", pools["tpr"], [detects(fits, level) for level in INTERVALS])
+    groups.add_rate("wrong_sign95", pools["tpr"], detects(fits, side=-1))
     groups.add("auc", _auc(groups, pools["fpr"], pools["tpr"], rejected))
+
+
+def _add_levels(groups: Grouping, name: str, pool: Pool, happened: list[Array]) -> None:
+    groups.add_rate(f"{name}95", pool, happened[0])
+    for level, own in zip(list(INTERVALS)[1:], happened[1:], strict=True):
+        groups.add(f"{name}{level}", pool.share(own[pool.rows]))
 
 
 @quiet
@@ -73,9 +87,9 @@ def _auc(groups: Grouping, nulls: Pool, others: Pool, rejected: Array) -> Estima
     twin = np.zeros(siblings.max() + 1, int) - 1
     twin[siblings[nulls.used > 0]] = np.flatnonzero(nulls.used > 0)
     twin = twin[siblings]
-    # An effect that occurs under only some of its twin's conditions has no curve.
+    # One condition's power says nothing when set against another's false positives.
     zero, other = (groups.footprints(test) for test in (pl.col("_is_null"), ~pl.col("_is_null")))
-    twin[(twin != np.arange(count)) & (zero[twin] != other)] = -1
+    twin[zero[twin] != other] = -1
 
     def curve(pool: Pool) -> Array:
         rates = [pool.total(happened[pool.rows]) / pool.used for happened in rejected]
@@ -103,15 +117,15 @@ def _auc(groups: Grouping, nulls: Pool, others: Pool, rejected: Array) -> Estima
 
 def _comparable(groups: Grouping) -> tuple[Array, Array]:
     """Whether each group has one link scale, and whether it also has one true effect."""
-    one_scale = groups.distinct("data_link", SAME_LINK) == 1
-    return one_scale, one_scale & (groups.distinct("effect", SAME_LINK) == 1)
+    one_scale = groups.distinct("data_link", SAME_SCALE) == 1
+    return one_scale, one_scale & (groups.distinct("effect", SAME_SCALE) == 1)
 
 
 @quiet
 def _estimation(groups: Grouping) -> None:
     fits = groups.fits
     one_scale, one_effect = _comparable(groups)
-    pool = groups.pool(same_link(fits))
+    pool = groups.pool(fits.column("_same_scale"))
     groups.add_counts("estimates", pool)
     error, cell = fits.column("bias")[pool.rows], fits.cell[pool.rows]
     truth = fits.column("effect")
@@ -119,17 +133,17 @@ def _estimation(groups: Grouping) -> None:
     groups.add("bias", pool.mean(error), one_effect)
     groups.add("mse", pool.mean(error**2), one_scale)
     groups.add("model_se", pool.root_mean(fits.column("sd")[pool.rows] ** 2), one_scale)
-    groups.add("coverage", pool.share(covers(fits, truth)[pool.rows]))
+    groups.add_rate("coverage", pool, covers(fits, truth))
 
     # These two are about each cell's own mean, so that a pooled group's differences in bias
     # do not pass for noise.
     sizes = np.bincount(cell, minlength=len(fits.cells))
     cell_bias = np.bincount(cell, error, len(fits.cells)) / sizes
-    repeated = groups.pool(same_link(fits), sizes[fits.cell] > 1)
+    repeated = groups.pool(fits.column("_same_scale"), sizes[fits.cell] > 1)
     residual = (fits.column("bias") - cell_bias[fits.cell])[repeated.rows]
     size = sizes[fits.cell[repeated.rows]]
     spread, pooled_mcse = repeated.root_mean(residual**2 * size / (size - 1))
-    is_one_cell = groups.distinct("_cell", SAME_LINK) == 1
+    is_one_cell = groups.distinct("_cell", SAME_SCALE) == 1
     mcse = np.where(is_one_cell, spread / np.sqrt(2 * (repeated.used - 1)), pooled_mcse)
     groups.add("empirical_se", Estimate(spread, mcse), one_effect)
     recentred = covers(fits, truth + cell_bias[fits.cell])
@@ -141,8 +155,19 @@ def _estimation(groups: Grouping) -> None:
             groups.add(f"{name}_{suffix}", estimate, one_scale)
 
 
-def _difference(fits: Fits, pool: Pool, values: Array) -> Estimate:
-    return pool.mean(values[pool.rows].astype(float) - values[fits.reference[pool.rows]])
+def _difference(fits: Fits, pool: Pool, values: Array, partners: Array | None = None) -> Estimate:
+    partners = fits.reference if partners is None else partners
+    return pool.mean(values[pool.rows].astype(float) - values[partners[pool.rows]])
+
+
+def power_gaps(fits: Fits, by: list[str], partners: Array) -> pl.DataFrame:
+    """By group: `gap`, its power less its partners' on the same datasets, and `theirs`."""
+    groups, detected = Grouping(fits, by), detects(fits)
+    pool = groups.pool(~fits.column("_is_null"), partners >= 0)
+    groups.add_counts("gap", pool)
+    groups.add("gap", _difference(fits, pool, detected, partners))
+    groups.add("theirs", pool.share(detected[partners[pool.rows]]))
+    return groups.table()
 
 
 def _paired(groups: Grouping) -> None:
@@ -152,8 +177,9 @@ def _paired(groups: Grouping) -> None:
         pool = groups.pool(eligible, is_paired)
         groups.add_counts(f"{name}_diff", pool)
         groups.add(f"{name}_diff", _difference(fits, pool, rejects(fits)))
+    groups.add("power95_diff", _difference(fits, pool, detects(fits)))
     one_scale, one_effect = _comparable(groups)
-    pool = groups.pool(same_link(fits), is_paired)
+    pool = groups.pool(fits.column("_same_scale"), is_paired)
     groups.add_counts("estimates_diff", pool)
     groups.add("bias_diff", _difference(fits, pool, fits.column("bias")), one_effect)
     groups.add("mse_diff", _difference(fits, pool, fits.column("bias") ** 2), one_scale)
@@ -171,7 +197,14 @@ def _metrics(groups: Grouping) -> None:
         is_known = np.isfinite(values)
         pool = groups.pool(used=is_known)
         groups.add_counts(name, pool)
-        groups.add(name, pool.mean(values[pool.rows]), one_scale)
-        paired = groups.pool(used=is_known & (fits.reference >= 0) & is_known[fits.reference])
+        # A score is of the formula's left side, and a likelihood of probabilities or of densities.
+        kinds = ["_left", *["_masses"] * COLUMNS[name].needs_one_measure]
+        is_alike = np.all([groups.distinct(kind, pl.lit(True)) == 1 for kind in kinds], axis=0)
+        groups.add(name, pool.mean(values[pool.rows]), one_scale & is_alike)
+        kind = codes(fits.cells, kinds)[0][fits.cell]
+        is_paired = (fits.reference >= 0) & is_known[fits.reference]
+        paired = groups.pool(
+            (fits.reference < 0) | (kind == kind[fits.reference]), is_known & is_paired
+        )
         groups.add_counts(f"{name}_diff", paired)
         groups.add(f"{name}_diff", _difference(fits, paired, values), one_scale)

@@ -8,8 +8,9 @@ condition and one model this reduces to the formulas of Morris, White & Crowther
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
-from glmsim.model.numerics import Array, quiet
+from glmsim.numerics.elementary import Array, quiet
 
 
 class Estimate(NamedTuple):
@@ -17,6 +18,15 @@ class Estimate(NamedTuple):
 
     value: Array
     mcse: Array
+
+
+@quiet
+def rate_bounds(rate: Estimate, used: Array, level: float = 0.95) -> tuple[Array, Array]:
+    """Clopper-Pearson limits, at the number of independent fits that the MCSE is worth."""
+    size = np.fmin(rate.value * (1 - rate.value) / rate.mcse**2, used)
+    hits, tail = rate.value * size, (1 - level) / 2
+    lower = np.where(hits == 0, 0, special.betaincinv(hits, size - hits + 1, tail))
+    return lower, np.where(hits == size, 1, special.betainccinv(hits + 1, size - hits, tail))
 
 
 class Strata(NamedTuple):

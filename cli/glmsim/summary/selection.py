@@ -3,23 +3,16 @@
 import numpy as np
 import polars as pl
 
-from glmsim.design.columns import metric_columns
 from glmsim.errors import InputError
-from glmsim.model.numerics import Array
-from glmsim.summary.fits import SAME_LINK, Fits
+from glmsim.fitting.metrics import COLUMNS, metric_columns
+from glmsim.numerics.elementary import Array
+from glmsim.summary.fits import Fits
 from glmsim.summary.grouping import Grouping, codes
-from glmsim.summary.measures import rejects
-
-# The sign that makes smaller better.
-CRITERIA = {
-    **dict.fromkeys(("aic", "bic", "dic", "waic"), 1),
-    **dict.fromkeys(("elpd_loo", "elpd_kfold", "residual_normality"), -1),
-    **dict.fromkeys(("test_log_score", "test_crps", "test_spherical", "test_rmse"), 1),
-}
+from glmsim.summary.measures import detects, rejects
 
 
 def criteria(fits: Fits) -> list[str]:
-    return [name for name in metric_columns(fits.study.design.metrics) if name in CRITERIA]
+    return [name for name in metric_columns(fits.study.design.metrics) if COLUMNS[name].direction]
 
 
 def selection(fits: Fits, by: list[str]) -> pl.DataFrame:
@@ -31,26 +24,34 @@ def selection(fits: Fits, by: list[str]) -> pl.DataFrame:
     contest = codes(fits.cells, ["_condition", "formula", "prior"])[0][fits.cell]
     contest = contest * fits.study.design.replicates + fits.column("replicate")
     is_true_family = pl.col("fit_family") == pl.col("data_family")
-    hits = fits.cells.select(true_family=is_true_family, true_model=is_true_family & SAME_LINK)
+    hits = fits.cells.select(true_family=is_true_family, true_model="_is_true_model")
     is_null = fits.column("_is_null")
+    # By likelihood, only the models compete that give probabilities where the truth does.
+    alike = pl.col("_has_true_masses")
+    rivals = (
+        pl.when(alike.any().over("_condition")).then(alike).otherwise(pl.col("_masses") == "[]")
+    )
+    is_rival = fits.cells.select(rivals).to_series().to_numpy()[fits.cell]
 
     tables = []
     for name in criteria(fits):
-        scores = CRITERIA[name] * fits.column(name)
+        scores = COLUMNS[name].direction * fits.column(name)
+        entered = fits.present & (is_rival if COLUMNS[name].needs_one_measure else True)
         is_scored = fits.usable & np.isfinite(scores)
-        is_winner = _winners(contest, np.where(is_scored, scores, np.inf), fits.present)
+        is_winner = _winners(contest, np.where(is_scored, scores, np.inf), entered)
         groups = Grouping(fits, by)
         pool = groups.pool(is_winner, is_scored)
         groups.add_counts("choices", pool)
         for hit in hits:
             is_hit = hit.to_numpy()[fits.cell]
-            could_hit = np.bincount(contest, is_hit & fits.present)[contest] > 0
+            could_hit = np.bincount(contest, is_hit & entered)[contest] > 0
             pool = groups.pool(is_winner & could_hit, is_scored)
             groups.add(hit.name, pool.share(is_hit[pool.rows]))
         for rate, eligible in (("fpr", is_null), ("tpr", ~is_null)):
             pool = groups.pool(is_winner & eligible, is_scored)
             groups.add_counts(rate, pool)
             groups.add(f"{rate}95", pool.share(rejects(fits)[pool.rows]))
+        groups.add("power95", pool.share(detects(fits)[pool.rows]))
         tables.append(groups.table().select(pl.lit(name).alias("criterion"), pl.all()))
     return pl.concat(tables)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from glmsim.errors import InputError
-from glmsim.model.numerics import Array
+from glmsim.numerics.elementary import Array
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "<na>"}
 _MISSING_NUMBER = MISSING | {".", "-"}
@@ -57,7 +57,7 @@ def parse_column(
     separator: str,
     context: list[str],
     decimal: str | None,
-    may_be_text: bool,
+    is_response: bool,
 ) -> Array | None:
     """Numbers with NaN for missing, or None for a column of labels."""
     given = {cell for cell in cells if cell.lower() not in _MISSING_NUMBER}
@@ -81,14 +81,13 @@ def parse_column(
         cell in given and (cell not in unread or bool(_NUMBER_LIKE.fullmatch(cell)))
         for cell in cells
     )
-    if (
-        may_be_text
-        and len(given - unread) <= _FEW_NUMBERS
-        and 2 * numeric < sum(cell in given for cell in cells)
-    ):
+    is_text = len(given - unread) <= _FEW_NUMBERS and 2 * numeric < sum(c in given for c in cells)
+    if is_text and not (is_response and given - unread):
         return None
     first = next(index for index, cell in enumerate(cells) if cell in unread)
     raise InputError(
         f"{place(first)}: {cells[first]!r} is not a plain number. Write digits only, or NA for a "
-        "missing value" + "; if the column holds categories, use C() in the formula" * may_be_text
+        "missing value"
+        + "; if the column holds categories, use C() in the formula"
+        * (not is_response)
     )

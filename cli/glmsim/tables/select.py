@@ -1,7 +1,8 @@
 """The columns that a formula needs, from a file or a frame, without the rows that lack a value."""
 
+import re
 import unicodedata
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,8 +11,8 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from glmsim.errors import InputError
-from glmsim.model.numerics import Array
-from glmsim.model.predictors import Levels, Table, alphabetical
+from glmsim.formula.predictors import Levels, Table, alphabetical
+from glmsim.numerics.elementary import Array
 from glmsim.tables.delimited import column_positions, read_cells
 from glmsim.tables.numbers import MISSING, parse_column
 
@@ -26,6 +27,8 @@ class Loaded:
     positions: Array
     dropped: dict[str, Array]  # by column, the positions of its missing values
     levels: Levels
+    declared: Collection[str] = ()  # the columns whose levels came with an order
+    labels: Sequence[str] = ()  # the response's, from the lowest up, if it came as text
 
     def places(self, which: Array) -> str:
         return self.describe(self.positions[which])
@@ -41,8 +44,9 @@ def load_columns(
     needed: list[str],
     categorical: Collection[str] = (),
     decimal: str | None = None,
+    may_be_constant: Collection[str] = (),
 ) -> Loaded:
-    """The first needed column is the response, and must be numeric."""
+    """The first needed column is the response."""
     name = str(source) if isinstance(source, Path) else "the table"
     declared: Levels = {}
     if isinstance(source, Path) and not _is_parquet(source):
@@ -66,9 +70,11 @@ def load_columns(
         key: [label for label in declared.get(key, []) if label in labels] or alphabetical(labels)
         for key, labels in present.items()
     }
-    loaded = Loaded(name, table, unit, positions[kept], dropped, levels)
+    loaded = Loaded(
+        name, table, unit, positions[kept], dropped, levels, [k for k in declared if declared[k]]
+    )
     for key in needed:
-        _require_sound(loaded, key, key in categorical)
+        _require_sound(loaded, key, key in categorical, key in may_be_constant)
     return loaded
 
 
@@ -118,7 +124,7 @@ def _typed(
 ) -> Array:
     labels = np.array(["" if text.lower() in MISSING else text for text in texts], dtype=object)
     try:
-        numbers = parse_column(texts, place, *context, may_be_text=not is_response)
+        numbers = parse_column(texts, place, *context, is_response=is_response)
     except InputError:
         if is_categorical:
             return labels
@@ -161,10 +167,13 @@ def _from_frame(
                 return f"{name}, row {index + 1}, column {key!r}"
 
             texts = column.cast(pl.String).str.strip_chars().fill_null("").to_list()
-            if isinstance(column.dtype, pl.Categorical | pl.Enum) and key != needed[0]:
-                columns[key] = np.array(texts, dtype=object)  # a factor, whatever its labels
+            is_factor = isinstance(column.dtype, pl.Categorical | pl.Enum)
+            if is_factor:
                 order = _declared_order(source, positions[key], column.dtype)
                 declared[key] = list(dict.fromkeys(label.strip() for label in order))
+            is_numbered = all(re.fullmatch(r"[\d.eE+-]*", text) for text in set(texts))
+            if is_factor and not (key == needed[0] and is_numbered):
+                columns[key] = np.array(texts, dtype=object)  # a factor, whatever its labels
             else:
                 columns[key] = _typed(
                     texts, place, (",", [], None), key == needed[0], key in categorical
@@ -187,7 +196,9 @@ def _declared_order(source: Path | pl.DataFrame, position: int, dtype: pl.DataTy
     return [str(label) for chunk in chunks for label in chunk.dictionary.to_pylist()]
 
 
-def _require_sound(loaded: Loaded, name: str, is_declared_categorical: bool) -> None:
+def _require_sound(
+    loaded: Loaded, name: str, is_declared_categorical: bool, may_be_constant: bool
+) -> None:
     values, where = loaded.table[name], f"{loaded.source}, column {name!r}"
     is_numeric = values.dtype.kind == "f"
     if is_numeric and np.isinf(values).any():
@@ -195,7 +206,7 @@ def _require_sound(loaded: Loaded, name: str, is_declared_categorical: bool) -> 
             f"{where}: infinite on {loaded.places(np.isinf(values))}; mend or delete them"
         )
     levels = set(values.tolist())
-    if len(levels) == 1:
+    if len(levels) == 1 and not may_be_constant:
         raise InputError(
             f"{where}: every row has {levels.pop()!r}; leave the column out of the formula"
         )

@@ -4,7 +4,7 @@ import math
 
 import polars as pl
 
-from glmsim.dataset.values import label
+from glmsim.distributions.priors import label
 
 BLANK = "–"
 
@@ -31,4 +31,16 @@ def with_errors(values: pl.Series, errors: pl.Series) -> list[str]:
         if value is None
         else f"{value:z,.{decimals}f} ({BLANK if error is None else f'{error:,.{decimals}f}'})"
         for value, error in zip(values, errors, strict=True)
+    ]
+
+
+def measure_cells(table: pl.DataFrame, name: str) -> list[str]:
+    """With its MCSE. That is 0 for a rate of 0 or 1, which gets its 95% limit instead."""
+    texts = with_errors(table[name], table[f"{name}_mcse"])
+    if f"{name}_lower" not in table.columns:
+        return texts
+    limits = table.select(name, f"{name}_lower", f"{name}_upper").rows()
+    return [
+        {0: f"0 (<{upper:.2g})", 1: f"1 (>{lower:.3g})"}[value] if value in (0, 1) else text
+        for text, (value, lower, upper) in zip(texts, limits, strict=True)
     ]

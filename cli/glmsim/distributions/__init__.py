@@ -1,0 +1,1 @@
+"""Ranges, links, families, and the distributions of priors and drawn truths."""

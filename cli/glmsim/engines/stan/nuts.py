@@ -1,0 +1,119 @@
+"""One run of the compiled program: its arguments, its limits and its output.
+
+cmdstanpy compiles the program, but its `sample` starts a further process and parses the output
+in Python on every call, and it limits wall time, which would fail fits on a busy node or a sleeping
+laptop. So we start the executable ourselves, with all chains in one process and a CPU time limit.
+"""
+
+import json
+import math
+import signal
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow
+import pyarrow.csv
+
+from glmsim.engines.survey import RUNAWAY, RUNAWAY_DETAIL
+from glmsim.errors import FitError, GlmsimError
+from glmsim.numerics.elementary import Array
+
+_LIMITED = 'ulimit -c 0; ulimit -S -t "$0"; exec "$@"'
+_CRASHES = {signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE}
+# CmdStan's statuses for a failed run: 1 from its main function, 70 (SOFTWARE) and 78 (CONFIG).
+_FAILURES = {1, 70, 78}
+_NO_STEP_SIZE = "Exception initializing step size"
+_STAN_WINDOWS = 75 + 25 + 50  # its default stages of adaptation
+
+
+@dataclass(frozen=True)
+class Nuts:
+    chains: int
+    draws: int
+    warmup: int
+    adapt_delta: float | None  # None: keep `step_size`
+    step_size: float
+    max_treedepth: int
+    learn_metric: bool
+    # The program looks for a runaway only in the iterations that it writes out.
+    watch_warmup: bool
+
+    def arguments(self) -> list[str]:
+        adapts = self.adapt_delta is not None and self.warmup > 0
+        adaptation = f"engaged=1 delta={self.adapt_delta}" if adapts else "engaged=0"
+        if adapts and self.learn_metric and self.warmup < _STAN_WINDOWS:
+            # Stan's own shares for a short warm-up. Left to it, the window would never end.
+            first, last = int(0.15 * self.warmup), max(int(0.1 * self.warmup), 1)
+            window = self.warmup - first - last
+            adaptation += f" init_buffer={first} term_buffer={last} window={window}"
+        return (
+            f"sample num_chains={self.chains} num_samples={self.draws} num_warmup={self.warmup} "
+            f"save_warmup={int(self.watch_warmup)} adapt {adaptation} algorithm=hmc engine=nuts "
+            f"max_depth={self.max_treedepth} metric={'diag_e' if self.learn_metric else 'unit_e'} "
+            f"stepsize={self.step_size} init=1.5"
+        ).split()
+
+
+def run_nuts(
+    executable: Path, data: dict[str, Any], nuts: Nuts, seed: int, cpu_limit: float
+) -> tuple[Array, int]:
+    """The draws of z as chains × draws × dimension, and the number of divergences among them."""
+    with tempfile.TemporaryDirectory(prefix="glmsim-fit-") as scratch:
+        folder = Path(scratch)
+        (folder / "data.json").write_text(json.dumps(data))
+        outputs = [f"chain{chain}.csv" for chain in range(nuts.chains)]
+        # Progress goes to a pipe, so that the program dies of SIGPIPE if this process is killed.
+        files = f"data file=data.json output file={','.join(outputs)} sig_figs=6 refresh=500"
+        command = [str(executable), *nuts.arguments(), *files.split(), "random", f"seed={seed}"]
+        result = subprocess.run(
+            ["/bin/sh", "-c", _LIMITED, str(math.ceil(cpu_limit)), *command],
+            cwd=folder,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        _raise_for_status(result, cpu_limit)
+        table = np.array([_read(folder / name, data["D"], nuts) for name in outputs])
+    return table[..., 1:], int(table[..., 0].sum())
+
+
+def _raise_for_status(result: subprocess.CompletedProcess[str], cpu_limit: float) -> None:
+    status, last_words = result.returncode, " ".join(result.stdout.split()[-40:])
+    if RUNAWAY in result.stdout:
+        raise FitError(RUNAWAY, RUNAWAY_DETAIL, "cmdstan")
+    if status == -signal.SIGXCPU:
+        raise FitError("time limit", f"still sampling after {cpu_limit:g} CPU seconds", "cmdstan")
+    # Anything else that stops the program (a signal, no memory, a missing library) says nothing
+    # about the fit, and must never be stored as its result.
+    from_machine = any(word in last_words for word in ("bad_alloc", "iostream error", "basic_ios"))
+    has_started = "method = sample" in result.stdout  # the loader, too, exits with 1
+    # CmdStan gives up on a step size without saying so in its status.
+    has_failed = status in _FAILURES or -status in _CRASHES or _NO_STEP_SIZE in result.stdout
+    if has_failed and has_started and not from_machine:
+        raise FitError("sampler failed", last_words, "cmdstan")
+    if status:
+        raise GlmsimError(f"CmdStan was stopped, or could not run (status {status}): {last_words}")
+
+
+def _read(path: Path, dimension: int, nuts: Nuts) -> Array:
+    cut_short = GlmsimError(f"CmdStan could not write all of {path}; is that disk full?")
+    text = path.read_bytes()
+    header, *lines = [line for line in text.splitlines() if not line.startswith(b"#")] or [b""]
+    if b"(Total)" not in text[-300:] or len(lines) != nuts.draws + nuts.warmup * nuts.watch_warmup:
+        raise cut_short
+    columns = ["divergent__", *(f"z.{index + 1}" for index in range(dimension))]
+    try:
+        table = pyarrow.csv.read_csv(
+            pyarrow.py_buffer(b"\n".join([header, *lines[-nuts.draws :]])),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text)),
+            convert_options=pyarrow.csv.ConvertOptions(
+                include_columns=columns, column_types=dict.fromkeys(columns, pyarrow.float64())
+            ),
+        )
+    except pyarrow.ArrowInvalid:
+        raise cut_short from None
+    return np.asarray(table.to_batches()[0].to_tensor(null_to_nan=True))

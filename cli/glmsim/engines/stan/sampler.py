@@ -1,0 +1,108 @@
+"""NUTS through CmdStan, in coordinates where the posterior is close to standard normal.
+
+With the whitening done beforehand there is no metric to learn, so a short warm-up that tunes the
+step size is enough. A run that mixes badly is repeated with the paper's own settings.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from glmsim.engines.draws import Draws, Settings
+from glmsim.engines.pilot import run_pilot
+from glmsim.engines.proposal import AffineMap, Proposal, efficiency
+from glmsim.engines.stan.data import stan_data
+from glmsim.engines.stan.nuts import Nuts, run_nuts
+from glmsim.engines.survey import Survey
+from glmsim.errors import FitError
+from glmsim.model.posterior import Posterior
+
+_FULL_WARMUP, _FULL_ADAPT_DELTA = 500, 0.8
+_CAREFUL_ADAPT_DELTA = 0.95  # for a run whose only fault is its divergences
+_NEAR_NORMAL = 0.6  # a pilot's efficiency; above it, a fixed step size mixes as well as a tuned one
+
+
+def sample(
+    posterior: Posterior,
+    found: Survey,
+    settings: Settings,
+    watched: Sequence[int],
+    rng: np.random.Generator,
+    executable: Path,
+) -> Draws:
+    whitening, normality = _whiten(posterior, found, rng)
+    data = stan_data(posterior, whitening, found)
+    limit = settings.time_limit or _default_time_limit(posterior, settings)
+
+    def run(nuts: Nuts) -> Draws:
+        z, divergences = run_nuts(executable, data, nuts, int(rng.integers(2**31)), limit)
+        theta = whitening(z.reshape(-1, posterior.dimension))[0].reshape(z.shape)
+        return Draws.judged(posterior, watched, theta, "cmdstan", divergences)
+
+    attempts = list(_attempts(settings, found, normality, posterior.dimension))
+    for nuts in attempts:
+        try:
+            draws = run(nuts)
+        except FitError as error:
+            if error.reason != "sampler failed" or nuts is attempts[-1]:
+                raise
+            continue
+        if draws.mixed_well:
+            return draws
+    if settings.adapt_delta is None and replace(draws, divergences=0).mixed_well:
+        return run(replace(attempts[-1], adapt_delta=_CAREFUL_ADAPT_DELTA))
+    return draws
+
+
+def _default_time_limit(posterior: Posterior, settings: Settings) -> float:
+    """A minute for the paper's fits, some 200 times their usual cost, and more for larger ones."""
+    iterations = settings.chains * (settings.draws + (settings.warmup or _FULL_WARMUP))
+    size = posterior.likelihood.count * max(posterior.dimension, 10) / 1000
+    return 60 * max(1, iterations / 5000) * max(1, size / 4)
+
+
+def _whiten(
+    posterior: Posterior, found: Survey, rng: np.random.Generator
+) -> tuple[AffineMap, float]:
+    """The map from z to theta, and how well a normal fits the posterior, from 0 to 1."""
+    if found.mode is None:
+        likelihood = posterior.likelihood
+        sds = np.full(posterior.dimension, likelihood.count**-0.5)
+        if not (posterior.logged or likelihood.family.support(likelihood.link).is_discrete):
+            sds[posterior.layout.mu] = likelihood.least_squares[1] ** 0.5 / likelihood.count or 1.0
+        return AffineMap(np.nan_to_num(posterior.start, neginf=-20), np.diag(sds)), 0.0
+    proposal = Proposal.at(found.mode)
+    pilot = run_pilot(posterior, proposal, rng, max(600, 60 * posterior.dimension))
+    if not pilot.is_usable:
+        return AffineMap(found.mode.theta, found.mode.scale), 0.0
+    adjust = proposal.refit(pilot.proposed, pilot.log_ratios).adjust
+    centre = found.mode.theta + found.mode.scale @ adjust.centre
+    return AffineMap(centre, found.mode.scale @ adjust.scale), efficiency(pilot.log_ratios)
+
+
+def _attempts(
+    settings: Settings, found: Survey, normality: float, dimension: int
+) -> Iterator[Nuts]:
+    def nuts(warmup: int, adapt_delta: float | None, learn_metric: bool = False) -> Nuts:
+        stated = settings.warmup is not None or settings.adapt_delta is not None
+        return Nuts(
+            chains=settings.chains,
+            draws=settings.draws,
+            warmup=warmup if settings.warmup is None else settings.warmup,
+            adapt_delta=settings.adapt_delta
+            or adapt_delta
+            or (_FULL_ADAPT_DELTA if stated else None),
+            step_size=min(1.05, 1.55 * dimension**-0.25),
+            max_treedepth=settings.max_treedepth,
+            learn_metric=learn_metric,
+            watch_warmup=learn_metric,
+        )
+
+    if not (found.is_doubtful or found.is_scattered):
+        if normality > _NEAR_NORMAL and settings.adapt_delta is None:
+            yield nuts(20, None)
+        else:
+            yield nuts(100, _FULL_ADAPT_DELTA)
+    yield nuts(_FULL_WARMUP, _FULL_ADAPT_DELTA, learn_metric=True)

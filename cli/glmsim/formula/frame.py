@@ -1,0 +1,85 @@
+"""All the arrays that a formula takes from a table. Models with one formula share them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from glmsim.distributions.parameters import MU
+from glmsim.formula.formula import Formula, qualified
+from glmsim.formula.predictors import MAX_COLUMNS, Levels, Predictors, Table, values_of
+from glmsim.numerics.basis import Basis
+from glmsim.numerics.elementary import Array
+
+# The column of trials, where a formula names none.
+TRIALS = "trials"
+
+
+@dataclass(frozen=True)
+class Rows:
+    y: Array
+    x: dict[str, Array]  # by parameter; a constant has none
+    offsets: dict[str, Array] = field(default_factory=dict)
+    trials: Array = field(default_factory=lambda: np.ones(()))  # one value, or one a row
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, index: Array | slice) -> "Rows":
+        x, offsets = ({k: v[index] for k, v in some.items()} for some in (self.x, self.offsets))
+        return Rows(
+            self.y[index], x, offsets, self.trials[index] if self.trials.ndim else self.trials
+        )
+
+    @cached_property
+    def bases(self) -> dict[str, Basis]:
+        return {parameter: Basis(x) for parameter, x in self.x.items()}
+
+
+class Frame:
+    def __init__(
+        self, formula: Formula, table: Table, levels: Levels | None = None, limit: int = MAX_COLUMNS
+    ) -> None:
+        self.formula = formula
+        self.predictors = {
+            parameter: Predictors(part, table, levels, limit)
+            for parameter, part in formula.by_parameter.items()
+        }
+        self.rows = self._rows(table, {name: own.x for name, own in self.predictors.items()})
+
+    @property
+    def mu(self) -> Predictors:
+        return self.predictors[MU]
+
+    @property
+    def names(self) -> list[str]:
+        return [qualified(p, name) for p, own in self.predictors.items() for name in own.names]
+
+    @property
+    def parametric(self) -> list[str]:
+        """The names that are not part of a smooth."""
+        return [qualified(p, name) for p, own in self.predictors.items() for name in own.parametric]
+
+    def rows_of(self, table: Table) -> Rows:
+        """Other rows, coded as the first were."""
+        return self._rows(table, {name: own.matrix(table) for name, own in self.predictors.items()})
+
+    def _rows(self, table: Table, x: dict[str, Array]) -> Rows:
+        offsets = {
+            parameter: np.sum([values_of(part, code, table) for code in part.offsets], axis=0)
+            for parameter, part in self.formula.by_parameter.items()
+            if part.offsets
+        }
+        y, trials = outcome(self.formula, table)
+        return Rows(y, x, offsets, trials)
+
+
+def outcome(formula: Formula, table: Table) -> tuple[Array, Array]:
+    """The left side's values, and the trials."""
+    # A study from real data draws a transformed response directly, under the left side's name.
+    y = table[left] if (left := formula.left) in table and formula.is_transformed else None
+    y = values_of(formula, formula.outcome, table) if y is None else y
+    if formula.trials:
+        return y, values_of(formula, formula.trials, table)
+    is_known = TRIALS in table and table[TRIALS].dtype.kind == "f"
+    return y, table[TRIALS] if is_known else np.ones(())

@@ -1,0 +1,200 @@
+"""The likelihood of one family and link on some rows, at points `w` of a layout."""
+
+from functools import cache, cached_property
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from glmsim.distributions.families import Family
+from glmsim.distributions.families.base import Response
+from glmsim.distributions.families.normal import normal_log_density
+from glmsim.distributions.links import Link
+from glmsim.distributions.parameters import MU
+from glmsim.formula.frame import Rows
+from glmsim.model.layout import Layout
+from glmsim.numerics.elementary import Array, quiet
+
+# Density evaluations at a time: few enough to stay in the CPU's cache.
+_BLOCK = 70_000
+_STEP = 3e-4  # of central differences, in a parameter without units
+_U_GRID = np.arange(-21.0, 22.0, 1.5)
+_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+
+
+@cache
+def _stencil(count: int) -> tuple[Array, Array, list[tuple[int, int]]]:
+    """Steps in `count` predictors, and weights that turn the values there into derivatives.
+
+    The weights give each first derivative, and then the second one of each listed pair.
+    """
+    axes, pairs = np.eye(count), [(j, k) for j in range(count) for k in range(j + 1)]
+    forward = np.array([axes[j] if j == k else axes[j] + axes[k] for j, k in pairs])
+    picks = dict(zip(pairs, np.eye(len(pairs)), strict=True))
+    first = np.array([picks[j, j] / 2 for j in range(count)])
+    second = np.array(
+        [picks[j, j] if j == k else (picks[j, k] - picks[j, j] - picks[k, k]) / 2 for j, k in pairs]
+    )
+    steps = np.vstack([np.zeros(count), forward, -forward])
+    return steps.T[..., None], np.block([[first, -first], [second, second]]), pairs
+
+
+class Likelihood:
+    def __init__(self, family: type[Family], link: Link, rows: Rows) -> None:
+        self.family, self.link, self.rows = family, link, rows
+        self.layout, self.count = Layout(family, rows.bases), len(rows)
+        self.basis = rows.bases[MU]
+        self.is_linear = family.is_linear(link) and len(rows.x) == 1
+        self._responses: dict[np.dtype, Response] = {
+            dtype: Response(rows.y, dtype) for dtype in (_SINGLE, _DOUBLE)
+        }
+
+    def _family(self, predictors: list[Array], trials: Array) -> Family:
+        eta, *others = predictors
+        values = (p.value(u) for p, u in zip(self.family.parameters, others, strict=True))
+        return self.family(self.link, eta, *values, trials=trials)
+
+    def _predictors(self, w: Array, dtype: np.dtype) -> list[Array]:
+        """For each parameter, points × rows; or for a constant, points × 1."""
+        found = []
+        for name, block in self.layout.blocks.items():
+            values = w[..., block.at].astype(dtype, copy=False)
+            if block.basis:
+                values = values @ block.basis.transposed[dtype]
+            if name in self.rows.offsets:
+                values += self.rows.offsets[name].astype(dtype, copy=False)
+            found.append(values)
+        return found
+
+    @quiet
+    def pointwise(self, w: Array, dtype: DTypeLike = _DOUBLE) -> Array:
+        """The log-likelihood of each fitted row (columns) at each point (rows)."""
+        family = self._family(self._predictors(w, np.dtype(dtype)), self.rows.trials)
+        return family.log_density(self._responses[np.dtype(dtype)])
+
+    @quiet
+    def family_for(self, rows: Rows, w: Array, dtype: DTypeLike = _DOUBLE) -> Family:
+        """The distribution of each of any rows; for several points, rows × points."""
+        column, found = (-1, *(1,) * (w.ndim - 1)), []
+        for name, block in self.layout.blocks.items():
+            values = w[..., block.at].T.astype(dtype)
+            if block.basis:
+                values = (rows.x[name] @ block.basis.to_coefficients).astype(dtype) @ values
+            if name in rows.offsets:
+                values += rows.offsets[name].reshape(column).astype(dtype)
+            found.append(values)
+        return self._family(found, rows.trials.reshape(column))
+
+    @quiet
+    def total(self, w: Array, dtype: DTypeLike = _DOUBLE) -> Array:
+        if self.is_linear:
+            fit, squared_error = self.least_squares
+            offset = w[:, self.layout.mu] - fit
+            squared_errors = squared_error + self.count * np.einsum("ij,ij->i", offset, offset)
+            sd = np.exp(w[:, self.layout.constants["phi"]])
+            return normal_log_density(squared_errors, sd, self.count) + self._jacobian
+        step = max(1, _BLOCK // self.count)
+        blocks = (self.pointwise(w[at : at + step], dtype) for at in range(0, len(w), step))
+        if self.count > 500:  # a long sum needs double precision, whatever its terms have
+            return np.concatenate([block.sum(axis=1, dtype=np.float64) for block in blocks])
+        ones = np.ones(self.count, dtype)
+        return np.concatenate([block @ ones for block in blocks], dtype=np.float64)
+
+    @cached_property
+    def _jacobian(self) -> float:
+        return float(self.link.log_slope(self.rows.y).sum())
+
+    @cached_property
+    @quiet
+    def rough_mu(self) -> Array:
+        if self.family.is_linear(self.link):
+            return self.rows.y
+        return self.family.rough_mu(self.link, self.rows.y, self.rows.trials)
+
+    @cached_property
+    def working_response(self) -> Array:
+        """Roughly, the part of each row's eta that the coefficients must supply."""
+        return self.link.eta(self.rough_mu) - self.rows.offsets.get(MU, 0.0)
+
+    @cached_property
+    def least_squares(self) -> tuple[Array, float]:
+        """The fit to the working response, and its residual sum of squares."""
+        fit = self.working_response @ self.basis.q / self.count
+        return fit, float(np.sum((self.working_response - self.basis.q @ fit) ** 2))
+
+    @cached_property
+    @quiet
+    def rough(self) -> tuple[Array, dict[str, float]]:
+        """A rough maximum, and the u that it gives each parameter."""
+        layout, (fit, squared_error) = self.layout, self.least_squares
+        offset = self.rows.offsets.get(MU, 0.0)
+        if not np.isfinite(self.link.mu(self.basis.q @ fit + offset)).all():
+            fit = layout.level(MU)[layout.mu] * self.working_response.mean()
+        eta = self.basis.q @ fit + offset
+        known = self.family.rough_parameters(self.link, self.rows.y, eta)
+        if self.family.is_linear(self.link):
+            known["phi"] = 0.5 * np.log(squared_error / (self.count - 1))
+        u = {name: known.get(name, p.weak_centre or 0.0) for name, p in layout.parameters.items()}
+        for name, parameter in layout.parameters.items():
+            if name not in known and parameter.weak_centre is None:
+                others = [_U_GRID[:, None] if n == name else np.array(v) for n, v in u.items()]
+                grid = self._family([eta, *others], self.rows.trials)
+                values = grid.log_density(self._responses[_DOUBLE]).sum(axis=1)
+                u[name] = _best_on_grid(np.nan_to_num(values, nan=-np.inf), parameter.levels_off)
+        u = {name: value - np.mean(self.rows.offsets.get(name, 0.0)) for name, value in u.items()}
+        return layout.along(MU, fit) + sum(layout.level(n) * v for n, v in u.items()), u
+
+    @cached_property
+    def _steps(self) -> Array:
+        """Eta's is small beside both the noise in eta and the bend of the link."""
+        steps = np.full(len(self.layout.blocks), _STEP)
+        if self.is_linear:  # differences of a parabola are exact, so a longer step loses nothing
+            steps[0] = 0.01 * (self.least_squares[1] / self.count) ** 0.5
+            return steps
+        residuals = self.working_response - self.basis.q @ self.least_squares[0]
+        noise = max(float(np.median(np.abs(residuals))), 0.1 * float(residuals.std())) or 1.0
+        if self.family.support(self.link).is_discrete:  # its working response may fit exactly
+            noise = max(noise, 0.1)
+        steps[0] = 3 * _STEP * (noise if self.link.has_units else min(noise, 0.3))
+        return steps
+
+    @quiet
+    def row_derivatives(self, w: Array) -> tuple[Array, Array, list[tuple[int, int]]]:
+        """Each row's log-likelihood, and its derivatives in its own K predictors.
+
+        A row depends on w only through those, so 1 + K + K² evaluations of the density give every
+        derivative, and a family needs to supply none. They come in the order of `_stencil`.
+        """
+        moves, weights, pairs = self._differences
+        moved = [at + move for at, move in zip(self._predictors(w, _DOUBLE), moves, strict=True)]
+        at = self._family(moved, self.rows.trials).log_density(self._responses[_DOUBLE])
+        return at[0], weights @ (at[1:] - at[0]), pairs
+
+    @cached_property
+    def _differences(self) -> tuple[Array, Array, list[tuple[int, int]]]:
+        (moves, weights, pairs), h = _stencil(len(self._steps)), self._steps
+        sizes = np.array([*h, *(h[j] * h[k] for j, k in pairs)])
+        return moves * h[:, None, None], weights / sizes[:, None], pairs
+
+    def derivatives(self, w: Array) -> tuple[float, Array, Array]:
+        """The log-likelihood, its gradient, and its negative Hessian."""
+        values, terms, pairs = self.row_derivatives(w)
+        places, designs = self._designs
+        gradient, precision = np.empty(len(w)), np.empty((len(w), len(w)))
+        for at, q, term in zip(places, designs, terms, strict=False):
+            gradient[at] = term @ q
+        for (j, k), term in zip(pairs, -terms[len(places) :], strict=True):
+            precision[places[j], places[k]] = part = (designs[j].T * term) @ designs[k]
+            precision[places[k], places[j]] = part.T
+        return float(values.sum()), gradient, precision
+
+    @cached_property
+    def _designs(self) -> tuple[list[slice], list[Array]]:
+        blocks, ones = self.layout.blocks.values(), np.ones((self.count, 1))
+        return [b.at for b in blocks], [b.basis.q if b.basis else ones for b in blocks]
+
+
+def _best_on_grid(values: Array, levels_off: bool) -> float:
+    if levels_off:  # the first that does about as well as any
+        return float(_U_GRID[np.argmax(values > values.max() - 1)])
+    # A likelihood can be flat towards the parameter's limit; the Jacobian keeps the start off it.
+    return float(_U_GRID[(values + _U_GRID).argmax()])

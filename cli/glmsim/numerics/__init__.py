@@ -1,0 +1,1 @@
+"""Special functions, quadrature and Newton's method: arrays in, arrays out."""

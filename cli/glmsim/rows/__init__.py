@@ -1,1 +1,0 @@
-"""From a dataset and a model to one row of results."""
