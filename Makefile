@@ -3,7 +3,7 @@ BIN := .venv/bin
 GLMSIM := $(BIN)/glmsim
 STUDIES ?= studies
 
-.PHONY: demo test lint slurm-demo bench bench-agreement bench-scale bench-sweep replicate golden lock
+.PHONY: demo test lint slurm-demo bench bench-agreement bench-calibration bench-scale bench-sweep replicate golden lock
 
 demo: .venv/ready
 	$(GLMSIM) run configs/demo.yaml -o $(STUDIES)/demo
@@ -33,6 +33,9 @@ bench: .venv/ready
 
 bench-agreement: .venv/dev-ready
 	$(BIN)/python benchmarks/agreement.py
+
+bench-calibration: .venv/ready
+	$(BIN)/python benchmarks/calibration.py
 
 bench-sweep: .venv/ready
 	$(BIN)/python benchmarks/sweep.py

@@ -12,7 +12,7 @@ from scipy import special
 import glmsim
 from common import DESIGNS, ROOT, show
 from glmsim.store.record import Study
-from glmsim.summary.auc_model import fit_auc_model
+from glmsim.summary.auc_model import LINEAR, fit_auc_model
 from glmsim.summary.fits import Fits
 from glmsim.tables.write import write_csv
 
@@ -61,7 +61,7 @@ def auc_effects(study, published):
     for row in published.iter_rows(named=True):
         kind = row["effect"].removeprefix("fit_")
         levels = dict(pair.split("=") for pair in row["conditional_on"].split(";"))
-        levels |= {f"fit_{kind}": row["fit_level"]}
+        levels |= {f"fit_{kind}": row["fit_level"].replace("normal_identity", LINEAR)}
         levels |= {f"data_{kind}": row["data_level"]} if row["data_level"] else {}
         values.append(model.effects([], **levels).select(ours="estimate", mcse="mcse"))
     return (

@@ -7,9 +7,9 @@ NEW_SETTING = (
     "    thin: int = 1\n    chains: int = 2\n",
 )
 NEW_FIELD = (
-    "generators/graph.py",
-    "    parents: tuple[str, ...]\n",
-    "    parents: tuple[str, ...]\n    per: str | None = None\n",
+    "generators/variables.py",
+    "    levels: tuple[str, ...] = ()\n",
+    "    levels: tuple[str, ...] = ()\n    unit: str | None = None\n",
 )
 NEW_COLUMN = (
     "design/columns.py",
@@ -34,7 +34,7 @@ SLIPPED_SLICE = (
     "ratios[1:] + thresholds[1:]",
     "ratios[:1] + thresholds[1:][:2]",
 )
-OTHER_DATA = ("generators/graph.py", "shift = np.zeros(count)", "shift = np.full(count, 1e-5)")
+OTHER_DATA = ("generators/variables.py", "shift = np.zeros(count)", "shift = np.full(count, 1e-5)")
 NEW_REVISION = (
     "store/revisions.py",
     "\n\ndef changes_since",

@@ -31,7 +31,7 @@ SETS.remove(("generators", "cmdstan"))
 def redo(name, engine):
     """The design, and today's rows by fit."""
     design, rows = expand(FOLDER / f"{name}.yaml", engine=engine).design, {}
-    executable, models = program.for_models(design.models.values()).executable, list(design.models)
+    executable, models = program.for_models(design.glms.values()).executable, list(design.models)
     for condition, replicate, model in zip(
         *design.slots.places(np.arange(design.fits)), strict=True
     ):

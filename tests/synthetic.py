@@ -20,7 +20,7 @@ def made_up(folder, **changes):
     design = expand(write_config(folder, **changes)).design
     record = Record("made up", "", design)
     collection = SimpleNamespace(limits=Limits(), outdated=[], software=[])
-    cells = cell_table(design)
+    cells = cell_table(design, design.questions[0])
     replicates = pl.DataFrame({"replicate": np.arange(design.replicates)})
     rows = cells.select(
         "_cell", "effect", redrawn_rows=0.0, condition_id="_condition", model_id="_model"

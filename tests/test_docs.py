@@ -22,13 +22,13 @@ BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def run_page(name, folder):
-    """Run a page's sh and python blocks in order. A yaml block that begins '# FILE' is saved."""
+    """Run a page's sh and python blocks in order. One that begins '# FILE' is saved."""
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     }
     output = ""
     for language, code in BLOCK.findall((ROOT / "docs" / name).read_text()):
-        if language == "yaml" and (file := re.match(r"# (\S+\.yaml)\n", code)):
+        if file := re.match(r"(?:#|//) (\S+\.(?:yaml|py|stan))\n", code):
             (folder / file[1]).write_text(code)
         elif language in ("sh", "python"):
             command = ["bash", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
@@ -46,6 +46,8 @@ def run_page(name, folder):
         ("guide-paper.md", "Kept 3,4"),
         ("guide-own-study.md", "too high"),
         ("guide-own-data.md", "For 80% power"),
+        ("guide-trial-size.md", "reaches its target of 80%"),
+        ("guide-own-model.md", "robust (nu=4)"),
         ("python.md", "elpd_loo"),
     ],
 )
@@ -90,14 +92,17 @@ def test_the_reference_pages_are_complete():
         schema.Sampler,
         schema.Convergence,
         schema.Variable,
+        schema.GeneratorSection,
+        schema.MethodSection,
     ]
     for page, names in {
         "config.md": [name for section in sections for name in section.model_fields],
         "cluster.md": Profile.model_fields,
         "families.md": FAMILIES,
-        "output.md": row_schema(OPTIONAL_TRUTHS, METRICS).names,
+        "output.md": [*row_schema({}, METRICS).names, *OPTIONAL_TRUTHS],
     }.items():
         text = (ROOT / "docs" / page).read_text()
+        text += (ROOT / "docs/own-code.md").read_text() * (page == "config.md")
         assert [name for name in names if f"`{name}`" not in text] == [], page
 
 

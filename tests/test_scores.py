@@ -83,7 +83,7 @@ def test_an_outliers_residual_is_finite():
 def assessed(family, link, table, executable):
     model = Model(family, link, parse_formula("y ~ x + z"), FLAT)
     fit = Fitter(Settings("fast"), lambda: executable, ()).fit(
-        model, Frame(model.formula, table), 1
+        model, Frame(model.formula, table), [1]
     )
     return Assessment(fit, folds=len(table["y"]))
 

@@ -26,6 +26,7 @@ from helpers import (
     wait_for,
     write_config,
 )
+from own_code import write_files
 from slurm_helpers import plan, private_cluster, profile, queued, slurm, submit, wrap
 
 pytestmark = pytest.mark.xdist_group("slurm")
@@ -427,3 +428,22 @@ def test_status_and_submit_without_slurm(tmp_path, monkeypatch):
         12,
         [],
     )
+
+
+def test_own_code_gives_the_rows_of_a_local_run_through_a_requeue_and_extends(tmp_path):
+    # The pause lets the requeue come in the middle of the task.
+    pause = ("tests.py", "    estimate = ", "    __import__('time').sleep(0.6)\n    estimate = ")
+    config, study = write_files(tmp_path, pause), tmp_path / "study"
+    glmsim("plan", config, "-o", study, "--shards", 1, "--allow-code")
+    job = submit(study, "--allow-code")
+    wait_for(lambda: queued("--states=RUNNING"))
+    time.sleep(4)
+    slurm("scontrol", "requeue", job)
+    wait_for(lambda: job in queued("--states=PENDING"))
+    assert status(study)["done"] < 18
+    wait_for(lambda: not queued())
+    glmsim("plan", config, "-o", study, "--allow-code", "--replicates", 4)
+    glmsim("submit", study, "--allow-code", "--wait")
+    glmsim("run", config, "-o", tmp_path / "local", "--allow-code", "--replicates", 4)
+    assert len(all_rows(study)) == 24
+    assert_frame_equal(all_rows(study), all_rows(tmp_path / "local"), check_exact=True)

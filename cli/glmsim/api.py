@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -11,13 +11,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from glmsim.config.names import choose
+from glmsim.config.names import canonical, choose
+from glmsim.design.columns import QUESTION_FACTORS
 from glmsim.errors import GlmsimError, InputError, unknown
+from glmsim.launch import Config, launch
+from glmsim.store.collect import by_question
 from glmsim.store.convergence import Limits
 from glmsim.store.layout import EXCLUDED, RESULTS
 from glmsim.store.record import Study
 from glmsim.summary import measures, selection
+from glmsim.summary.calibration import calibration
 from glmsim.summary.fits import RULES, Fits
+from glmsim.summary.grouping import Grouping
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,6 +50,12 @@ class Results:
     def excluded(self) -> pl.DataFrame:
         """One row for each other fit, with its `reason`."""
         return self._fits.collection.scan(EXCLUDED).collect()
+
+    @property
+    def estimates(self) -> pl.DataFrame:
+        """One row for each estimand and contrast of each fit that converged."""
+        design = self._fits.study.design
+        return pl.DataFrame(by_question(self.results.to_arrow().cast(design.schema), design))
 
     @property
     def missing(self) -> int:
@@ -78,18 +89,28 @@ class Results:
         self, by: str | Sequence[str] | None = None, *, exclude: str = "fit", where: Where = None
     ) -> pl.DataFrame:
         """Performance measures for each group; by default, each cell of the design is one."""
-        fits = self._view(exclude, where)
-        return measures.summarize(
-            fits, measures.default_grouping(fits) if by is None else self._factors(by)
-        )
+
+        def table(fits: Fits) -> pl.DataFrame:
+            keys = measures.default_grouping(fits) if by is None else self._factors(by)
+            methods = Grouping(fits, keys).labels("method")
+            return measures.summarize(fits, keys).with_columns(method=methods)
+
+        return self._for_each_question(table, exclude, where, by)
 
     def selection(
         self, by: str | Sequence[str] | None = None, *, exclude: str = "fit", where: Where = None
     ) -> pl.DataFrame:
         """How often each criterion picks the truth, and the error rates of the model it picks."""
-        fits = self._view(exclude, where)
-        default = [*fits.data_factors, *fits.model_factors[2:]]
-        return selection.selection(fits, default if by is None else self._factors(by))
+
+        def table(fits: Fits) -> pl.DataFrame:
+            default = [*fits.data_factors, *fits.model_factors[2:]]
+            return selection.selection(fits, default if by is None else self._factors(by))
+
+        return self._for_each_question(table, exclude, where, by)
+
+    def calibration(self, *, exclude: str = "fit", where: Where = None) -> pl.DataFrame:
+        """For truths drawn from a prior, a test of each parameter's ranks."""
+        return calibration(self._view(exclude, where)).drop("_cell")
 
     def figures(self, *, exclude: str = "fit", where: Where = None) -> dict[str, Figure]:
         """The report's figures, by the names of their files."""
@@ -110,23 +131,95 @@ class Results:
         *,
         exclude: str = "fit",
         where: Where = None,
+        by: str | Sequence[str] | None = None,
     ) -> tuple[Path, list[str]]:
-        """Write the report to a folder or an .html file. Returns its path, and its findings."""
+        """Write the report to a folder or an .html file. Returns its path, and its findings.
+
+        `by` groups the performance table and the nested-loop plot.
+        """
         from glmsim.report.study_page import write_report
 
-        return write_report(self._view(exclude, where), Path(output or self.folder))
+        factors = None if by is None else self._factors(by)
+        return write_report(self._views(exclude, where), Path(output or self.folder), factors)
+
+    def _for_each_question(
+        self, table: Callable[[Fits], pl.DataFrame], exclude: str, where: Where, by: object
+    ) -> pl.DataFrame:
+        """Estimands and contrasts are never pooled. Where they vary, their columns come first."""
+        tables = [
+            table(fits).with_columns(
+                estimand=pl.lit(fits.question.estimand),
+                contrast=pl.lit(fits.question.contrast or None, pl.String),
+            )
+            for fits in self._views(exclude, where)
+        ]
+        whole = pl.concat(tables, how="diagonal_relaxed")
+        first = [name for name in QUESTION_FACTORS if whole[name].n_unique() > 1 or name in str(by)]
+        return whole.select(*first, pl.exclude(first))
 
     def _view(self, exclude: str, where: Where) -> Fits:
+        return self._views(exclude, where)[0]
+
+    def _views(self, exclude: str, where: Where) -> list[Fits]:
+        """One for each estimand and contrast that is left."""
         if not isinstance(where, Mapping | None):
             raise InputError(f'where should look like {{"n": 30}}, not {where!r}')
         fits = replace(self._fits, rule=choose("exclusion rule", exclude, RULES))
+        questions = fits.study.design.questions
         for name, levels in (where or {}).items():
-            listed = levels if isinstance(levels, list | tuple | set) else [levels]
-            fits = fits.where(name, [str(level) for level in listed])
-        return fits
+            listed = [
+                str(v) for v in (levels if isinstance(levels, list | tuple | set) else [levels])
+            ]
+            if (key := canonical(name)) not in QUESTION_FACTORS:
+                fits = fits.where(name, listed)
+                continue
+            known = dict.fromkeys(
+                getattr(question, key) for question in fits.study.design.questions
+            )
+            picked = [text if text in known else choose(key, text, known) for text in listed]
+            questions = [question for question in questions if getattr(question, key) in picked]
+        if not (views := list(filter(None, map(fits.asking, questions)))):
+            raise InputError("no fit of the study has all of those levels")
+        return views
 
     def _factors(self, by: str | Sequence[str]) -> list[str]:
-        return list(dict.fromkeys(map(self._fits.factor, [by] if isinstance(by, str) else by)))
+        names = [
+            n for n in ([by] if isinstance(by, str) else by) if canonical(n) not in QUESTION_FACTORS
+        ]
+        return list(dict.fromkeys(map(self._fits.factor, names)))
+
+
+def plan_study(
+    config: Config,
+    folder: str | PathLike[str],
+    *,
+    replicates: int | None = None,
+    engine: str | None = None,
+    allow_code: bool = False,
+) -> Path:
+    """As `glmsim plan`. `config` is a file, or a dict of the same keys."""
+    launch(
+        "plan", config, Path(folder), replicates=replicates, engine=engine, allow_code=allow_code
+    )
+    return Path(folder)
+
+
+def run_study(
+    config: Config | None,
+    folder: str | PathLike[str],
+    *,
+    replicates: int | None = None,
+    engine: str | None = None,
+    workers: int | None = None,
+    allow_code: bool = False,
+    redo_outdated: bool = False,
+) -> Results:
+    """As `glmsim run`. Without a config, it finishes the study that is planned in the folder."""
+    options = {"replicates": replicates, "engine": engine, "workers": workers}
+    launch(
+        "run", config, Path(folder), **options, allow_code=allow_code, redo_outdated=redo_outdated
+    )
+    return Results(Path(folder))
 
 
 def open_study(folder: str | PathLike[str]) -> Results:

@@ -25,6 +25,17 @@ class FitError(Exception):
         self.engine = engine
 
 
+class FitFailed(FitError):
+    """Raise this in your own generator or estimator to lose one fit, and let the study go on."""
+
+    def __init__(self, detail: str = "") -> None:
+        super().__init__("method failed", detail)
+
+
+class CodeError(GlmsimError):
+    """A bug in the user's own code. It stops a run, and is never stored as a result."""
+
+
 def unknown(kind: str, value: object, valid: Iterable[str]) -> str:
     """A message for a name that is not in `valid`, with the nearest one that is."""
     names = list(valid)

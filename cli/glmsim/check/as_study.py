@@ -20,7 +20,7 @@ from glmsim.formula.formula import INTERCEPT, qualified
 from glmsim.formula.frame import Frame
 from glmsim.formula.parse import parse_formula
 from glmsim.generators.resample import Resampled
-from glmsim.plan.generator import check_treatment
+from glmsim.plan.table import check_treatment
 
 _LARGEST_N = 2000
 _Z_FOR_POWER = 2.8  # 1.96 + 0.84: 80% power with a 95% interval
@@ -42,14 +42,14 @@ table:
 {extras}  truths:  # posterior means, at the average row
 {truths}
 data:
-  effect: [zero, estimated]  # or numbers, on each truth's link scale
+  effect: [zero, estimated]  # or numbers, {effects}
   n: {sizes}  # your table has {rows} rows; these bracket 80% power, if that needs 30 to 2,000
 
 fit:
   family: [{families}]
   link: [{links}]
   formula: [{formulas}]
-{exclude}
+{exclude}{estimands}
 sampler:
   engine: fast
 """
@@ -66,7 +66,8 @@ def config_from_data(
     formula = parse_formula(formula).text  # terms must be named as `plan` will name them
     problem = pose(data, formula, options)
     rows = {name: values.tolist() for name, values in problem.data.table.items()}
-    check_treatment(Resampled(problem.frame.formula, treatment, rows, problem.data.levels))
+    generator = Resampled(problem.frame.formula, treatment, rows, problem.data.levels)
+    check_treatment(generator)
     chosen = choose_truths(problem, treatment, bool(options.models))
 
     pairs = [(fit.model.family, fit.model.link) for fit in (*chosen.truths, *chosen.rivals)]
@@ -88,7 +89,11 @@ def config_from_data(
         treatment=_text(treatment),
         extras=_extras(problem, chosen),
         truths="".join(_truth(chosen.frame, fit, chosen.truths[0]) for fit in chosen.truths),
-        sizes=_sample_sizes(chosen, treatment),
+        effects="on each truth's link scale"
+        if generator.has_one_coefficient
+        else "times the estimates",
+        estimands="" if generator.has_main_effects_only else "\nestimands: [difference]\n",
+        sizes=_sample_sizes(chosen, generator),
         rows=len(problem.frame.rows),
         families=", ".join(families),
         links=", ".join(links),
@@ -161,10 +166,13 @@ def _truth(frame: Frame, fit: Checked, best: Checked) -> str:
     return "".join(f"    {line}\n" for line in lines)
 
 
-def _sample_sizes(chosen: Chosen, treatment: str) -> list[int]:
-    frame = chosen.frame
-    term = frame.mu.names[frame.mu.effect_index(treatment)]
-    z = np.median([abs(np.divide(*fit.marginals[term].moments)) for fit in chosen.truths])
+def _sample_sizes(chosen: Chosen, generator: Resampled) -> list[int]:
+    frame, scores = chosen.frame, []
+    for fit in chosen.truths:  # by how far the first contrast moves the average predictor
+        draws = np.array([fit.marginals[name].chains.ravel() for name in frame.mu.names])
+        moves = generator.changes[0].mean(axis=0) @ draws
+        scores.append(abs(moves.mean()) / moves.std())
+    z = np.median(scores)
     smallest = max(30, 6 * len(frame.names))
     middle = np.clip(
         len(frame.rows) * (_Z_FOR_POWER / z) ** 2, 2 * smallest, max(_LARGEST_N / 2, 2 * smallest)

@@ -56,9 +56,8 @@ def _with_spread(problem: Problem, treatment: str) -> Problem | None:
     formula = problem.frame.formula
     if "phi" in formula.by_parameter:
         return None
-    (term,) = (term for term in formula.terms if treatment in formula.columns_in(term))
-    code = formula.readable(term[0]).replace(treatment, quoted(treatment), 1)
-    wider = parse_formula(f"{formula.text}; phi ~ {code}")
+    is_factor = treatment in formula.categorical
+    wider = parse_formula(f"{formula.text}; phi ~ {'C' * is_factor}({quoted(treatment)})")
     frame = Frame(wider, problem.data.table, problem.data.levels)
     frame.rows = replace(frame.rows, y=problem.frame.rows.y)
     return replace(problem, frame=frame, models=[replace(m, formula=wider) for m in problem.models])
@@ -68,8 +67,11 @@ def _fit(problem: Problem, wider: Problem | None, index: int) -> Checked:
     if wider and not wider.models[index].mismatch:
         usable = replace(wider, models=[model for model in wider.models if not model.mismatch])
         fit = compare.check(usable, wider.models[index], Settings("fast"), seed=0)
-        (term,) = (n for n in wider.frame.names if n.startswith("phi ~ ") and INTERCEPT not in n)
-        if not fit.problem and abs(np.divide(*fit.marginals[term].moments)) > _SPREAD_EVIDENCE:
+        terms = [n for n in wider.frame.names if n.startswith("phi ~ ") and INTERCEPT not in n]
+        if (
+            not fit.problem
+            and max(abs(np.divide(*fit.marginals[t].moments)) for t in terms) > _SPREAD_EVIDENCE
+        ):
             return fit
     return compare.check(problem, problem.models[index], Settings("fast"), seed=0)
 

@@ -21,6 +21,7 @@ from glmsim.numerics.elementary import Array
 from glmsim.plan.costs import Costs
 from glmsim.plan.memory import task_megabytes
 from glmsim.plan.shards import count_by_shard, shard_count, shard_edges
+from glmsim.run import programs
 from glmsim.run.admission import examine
 from glmsim.store.collection import is_collected
 from glmsim.store.record import Study, lock
@@ -138,12 +139,13 @@ def require_slurm() -> None:
 def submit(folder: Path, profile: Profile, redo_outdated: bool = False) -> Iterator[str]:
     """Yields notes, and a line for each job as it is accepted."""
     require_slurm()
-    preview = prepare(Study.open(folder), profile, redo_outdated)
+    programs.require_allowed((study := Study.open(folder)).design)
+    preview = prepare(study, profile, redo_outdated)
     compiled = admission = None
     if preview.fits or preview.needs_collector or redo_outdated:
         preview.test()
     if preview.fits or redo_outdated:
-        compiled = program.for_models(preview.scan.study.design.models.values())
+        compiled = programs.prepare(preview.scan.study.design)
         admission = examine(preview.scan, compiled, redo_outdated)
 
     with lock(folder):
@@ -176,7 +178,8 @@ def _send(batch: Batch, compiled: program.Program | None) -> Iterator[str]:
         assert compiled
         request = batch.request(shards, after)
         request.submission.write(batch.study, batch.fits, batch.edges, compiled.cmdstan_version)
-        common = str(compiled.executable), batch.profile.max_requeues
+        paths = {"": compiled.executable} | compiled.own
+        common = {key: str(path) for key, path in paths.items()}, batch.profile.max_requeues
         tasks = [(str(request.submission.folder), shard, *common) for shard in shards]
         try:
             after = [*after, request.send(FitShard(), tasks)]

@@ -28,11 +28,17 @@ class FitShard:
         """Lets submitit requeue the task. Its progress is in the shard files, not here."""
         return submitit.helpers.DelayedSubmission(self, *arguments)
 
-    def __call__(self, folder: str, shard: int, executable: str, max_requeues: int) -> None:
+    def __call__(
+        self, folder: str, shard: int, programs: dict[str, str], max_requeues: int
+    ) -> None:
+        """`programs` has the user's by their digests, and glmsim's under no name."""
         requeue = signal.getsignal(signal.SIGUSR2)
         with _plain_errors(), Stop.on(signal.SIGUSR2, signal.SIGTERM) as stop:
-            if _fit(Path(folder), shard, Path(executable), stop):
-                return
+            from glmsim.fitting import code
+
+            with code.allowed():  # `submit` has asked
+                if _fit(Path(folder), shard, programs, stop):
+                    return
             from glmsim.cluster.slurm import is_being_preempted
 
             # Otherwise SIGTERM means a cancel, or that Slurm is requeueing us itself.
@@ -53,7 +59,7 @@ class FitShard:
                 ) from None
 
 
-def _fit(folder: Path, shard: int, executable: Path, stop: Stop) -> bool:
+def _fit(folder: Path, shard: int, programs: dict[str, str], stop: Stop) -> bool:
     """Whether the shard is finished."""
     # Imported only now that signals are handled, because this takes a second.
     import numpy as np
@@ -68,16 +74,17 @@ def _fit(folder: Path, shard: int, executable: Path, stop: Stop) -> bool:
     from glmsim.store.software import software
 
     submission = Submission.open(folder)
-    if submission.work is None:
+    if submission.work is None or isinstance(programs, str):
         raise GlmsimError("this job's files are damaged, or from an earlier glmsim; submit again")
     study, fits = submission.work
     if Study.open(study.folder).record.identity != study.record.identity:
         raise GlmsimError("the study was planned anew with other settings; submit it again")
-    if not executable.exists():
+    paths = {key: Path(path) for key, path in programs.items()}
+    for executable in (path for path in paths.values() if not path.exists()):
         raise GlmsimError(f"this node cannot see {executable}; put GLMSIM_HOME on shared storage")
-    program = Program(executable, submission.cmdstan)
+    program = Program(paths.pop(""), submission.cmdstan, paths)
     if not is_admitted(study, software(program.cmdstan_version)):  # upgraded while it waited
-        examine(Scan.of(study), program)
+        examine(Scan.of(study), program, redo_outdated=False)
     span = submission.spans[submission.shards.index(shard)]
     fits &= BitMap(range(*span))
 

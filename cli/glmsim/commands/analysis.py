@@ -24,6 +24,10 @@ _where = click.option(
 )
 
 
+def _columns(by: tuple[str, ...]) -> list[str] | None:
+    return [name.strip() for name in ",".join(by).split(",") if name.strip()] if by else None
+
+
 def _filters(where: tuple[str, ...]) -> dict[str, list[str]]:
     filters: dict[str, list[str]] = {}
     for text in where:
@@ -78,9 +82,8 @@ def summarize(
     study = api.open_study(folder)
     if output:
         layout.require_not_own(output)
-    columns = [name.strip() for name in ",".join(by).split(",") if name.strip()] if by else None
     method = study.selection if selection else study.summarize
-    table = method(columns, exclude=rule, where=_filters(where))
+    table = method(_columns(by), exclude=rule, where=_filters(where))
     if missing := study.missing:
         terminal.echo(
             f"Note: the study is incomplete; {missing:,} fits have not been collected.", err=True
@@ -101,12 +104,20 @@ def summarize(
 
 @click.command()
 @options.study
+@click.option(
+    "--by",
+    metavar="COL,COL",
+    multiple=True,
+    help="What the performance table and nested-loop plot keep apart. Default: all that varies.",
+)
 @_where
 @_by_rule
 @click.option(
     "-o", "output", metavar="DIR", type=options.PATH, help="Another folder, or a name in .html."
 )
-def report(folder: Path, output: Path | None, where: tuple[str, ...], rule: str) -> None:
+def report(
+    folder: Path, by: tuple[str, ...], output: Path | None, where: tuple[str, ...], rule: str
+) -> None:
     """Write STUDY/report.html, with its figures and tables as files in STUDY/report/.
 
     \b
@@ -118,7 +129,7 @@ def report(folder: Path, output: Path | None, where: tuple[str, ...], rule: str)
     study = api.open_study(folder)
     if output is None and not os.access(folder, os.W_OK):
         raise GlmsimError(f"{folder} is read-only; name another folder with glmsim report -o")
-    path, findings = study.report(output, exclude=rule, where=_filters(where))
+    path, findings = study.report(output, exclude=rule, where=_filters(where), by=_columns(by))
     terminal.echo("\n".join(f"- {finding}" for finding in findings))
     terminal.echo(f"Wrote {path}", err=True)
 

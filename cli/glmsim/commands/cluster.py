@@ -23,6 +23,7 @@ _SHOWN_LOST = 15
 @click.option("--dry-run", is_flag=True, help="Print the jobs and scripts, and change nothing.")
 @click.option("--wait", is_flag=True, help="Show progress until the results are collected.")
 @options.redo_outdated
+@options.allow_code
 def submit(
     folder: Path, profile: Path | None, dry_run: bool, wait: bool, redo_outdated: bool
 ) -> None:

@@ -1,5 +1,7 @@
 """Summaries and model comparisons in a terminal."""
 
+import re
+
 import polars as pl
 
 from glmsim.commands import display, terminal
@@ -29,15 +31,19 @@ def show_summary(table: pl.DataFrame) -> None:
     shown = [n for n in _HEADLINE if n in table.columns and table[n].is_not_null().any()]
     if "wrong_sign95" in shown and not table["wrong_sign95"].sum():
         shown.remove("wrong_sign95")
+    rules = [
+        c.removesuffix("_used") for c in table.columns if re.fullmatch(r"decision_\w+_used", c)
+    ]
     columns = {key: cells(table[key], exact=True) for key in keys}
     columns |= {word: cells(table[f"{counted}_{word}"]) for word in ("used", "lost")}
     columns |= {_HEADLINE[name]: measure_cells(table, name) for name in shown}
+    columns |= {rule: measure_cells(table, rule) for rule in rules}
     if "other_target" in table.columns and table["other_target"].is_not_null().any():
         columns["other target"] = cells(table["other_target"])
     terminal.echo(display.table(list(columns), zip(*columns.values(), strict=True), left=len(keys)))
     terminal.echo(
         "Rates are for 95% intervals, with Monte Carlo SEs in brackets. Bias, coverage and RMSE "
-        "use the fits with the data's link;\nbias needs one true effect in the group, and both "
+        "use the fits on the truth's scale;\nbias needs one true effect in the group, and both "
         "it and RMSE one link. -o FILE writes every measure."
         + "\nWhere a fit has another target, its gap to the true effect is no fault."
         * ("other target" in columns),

@@ -37,3 +37,19 @@ levels = click.option(
     callback=lambda _context, _option, text: text.split(",") if text else [],
     help="The order of a response's labels.",
 )
+
+
+def _allow_code(context: click.Context, _: click.Parameter, is_given: bool) -> None:
+    if is_given:
+        from glmsim.fitting import code
+
+        context.with_resource(code.allowed())
+
+
+allow_code = click.option(
+    "--allow-code",
+    is_flag=True,
+    expose_value=False,
+    callback=_allow_code,
+    help="Run the study's own Python generator and estimators.",
+)

@@ -54,7 +54,7 @@ def init(
     """Write an annotated config, or a site profile, to start from.
 
     Configs: demo (the default), custom, counts, binary, ordinal, unbounded, unequal_spread,
-    paper_unit, paper_positive.
+    calibration, paper_unit, paper_positive.
     Site profiles: generic, preemptible, local.
 
     With --from, candidate models are fitted to your table, and the best become the truths of a

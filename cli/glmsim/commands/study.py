@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 @options.replicates
 @options.engine
 @click.option("--shards", type=options.COUNT, help="Default: sized to the time limit by submit.")
+@options.allow_code
 def plan(
     config: Path, folder: Path, replicates: int | None, engine: str | None, shards: int | None
 ) -> None:
@@ -55,6 +56,7 @@ def _save_plan(expanded: "Expanded", folder: Path, shards: int | None, to_stderr
     "-j", "workers", type=options.COUNT, help="Workers. Default: one for each CPU allowed."
 )
 @options.redo_outdated
+@options.allow_code
 def run(
     source: Path,
     folder: Path | None,
@@ -144,6 +146,7 @@ def collect(folder: Path, allow_incomplete: bool, **stated: float | None) -> Non
 @click.option(
     "-o", "output", metavar="DIR", type=options.FOLDER, required=True, help="Where to write."
 )
+@options.allow_code
 def replay(folder: Path, fit_id: str, output: Path) -> None:
     """Redo one fit, and write its data.csv and draws.parquet.
 
@@ -152,11 +155,10 @@ def replay(folder: Path, fit_id: str, output: Path) -> None:
       glmsim replay studies/unit 3f9c2a71be04-17-a41c09d2e7 -o one-fit
     """
     from glmsim.commands import display
-    from glmsim.engines.stan import program
     from glmsim.run import replay as replaying
     from glmsim.store.record import Study
 
     study = Study.open(folder)
-    model = study.design.models[study.design.locate(fit_id)[2]]
-    display.notes(replaying.replay(study, fit_id, output, program.for_models([model]).executable))
-    terminal.echo(f"Wrote {output / 'data.csv'} and {output / 'draws.parquet'}", err=True)
+    display.notes(replaying.replay(study, fit_id, output))
+    written = output / "data.csv", output / "draws.parquet"
+    terminal.echo(f"Wrote {' and '.join(map(str, filter(Path.exists, written)))}", err=True)

@@ -1,5 +1,6 @@
 """The kinds of value that a config holds, each read from text."""
 
+import contextlib
 import math
 import re
 from collections.abc import Callable, Iterable
@@ -10,7 +11,8 @@ from pydantic import AfterValidator, BeforeValidator, PlainSerializer, PlainVali
 from glmsim.config.document import MisplacedError
 from glmsim.config.names import canonical, choose, family_name, link_name
 from glmsim.distributions.priors import KINDS, SIGNED_ARGUMENTS, Distribution, label
-from glmsim.errors import InputError
+from glmsim.errors import InputError, unknown
+from glmsim.fitting.decisions import TARGET_RATE, Decision
 from glmsim.formula.formula import Formula
 from glmsim.formula.parse import QUOTE_HINT, parse_formula
 
@@ -78,10 +80,46 @@ def ascending(raw: Any) -> list[float]:
 
 
 def _effect(raw: Any) -> str:
-    """A named effect, or a value in its one spelling."""
+    """A named effect, or a value, or one for each arm, in its one spelling."""
+    if isinstance(raw, dict | list) and raw:
+        named = raw.items() if isinstance(raw, dict) else ((None, entry) for entry in raw)
+        parts = {f"{arm}=" * bool(arm) + label(value(entry)): value(entry) for arm, entry in named}
+        texts = sorted(parts) if isinstance(raw, dict) else [label(value(entry)) for entry in raw]
+        return "; ".join(texts) if any(parts.values()) else "zero"
     if re.fullmatch(r"[^\W\d]+", _text(raw)):
         return choose("effect", raw, ("zero", "positive", "estimated"))
     return "zero" if value(raw) == 0 else label(value(raw))
+
+
+def constants(raw: Any) -> list[Any]:
+    """The levels of a key that goes to the user's own code: numbers, words or lists of numbers."""
+
+    def one(entry: Any) -> Any:
+        if isinstance(entry, list):
+            return list(map(one, entry))
+        if re.fullmatch(r"[+-]?\d{1,15}", text := _text(entry)):
+            return int(text)
+        if text.lower() in ("true", "false"):
+            return text.lower() == "true"
+        with contextlib.suppress(InputError):
+            return value(text)
+        return text
+
+    levels = list(map(one, as_list(raw)))
+    _distinct(list(map(repr, levels)))
+    return levels
+
+
+def _decision(raw: Any) -> Decision:
+    stated = raw if isinstance(raw, dict) else {"rule": raw}
+    for key in stated.keys() - {"rule", "target"}:
+        raise MisplacedError((key,), unknown("key", key, ("rule", "target")))
+    decision = Decision(
+        " ".join(_text(stated.get("rule")).split()), number(stated.get("target", TARGET_RATE))
+    )
+    if not (decision.quantities and 0 < decision.target < 1):
+        raise InputError("a target is a rate between 0 and 1")
+    return decision
 
 
 def _distinct(items: list[Item]) -> list[Item]:
@@ -126,5 +164,6 @@ FamilyName = Annotated[str, reader(family_name)]
 LinkName = Annotated[str, reader(link_name)]
 Effect = Annotated[str, PlainValidator(_effect)]
 Value = Annotated[Any, PlainValidator(value), PlainSerializer(label)]
+Rule = Annotated[Any, PlainValidator(_decision), PlainSerializer(lambda decision: decision.rule)]
 Ascending = Annotated[list[float], PlainValidator(ascending)]
 FormulaText = Annotated[Formula, reader(parse_formula), PlainSerializer(lambda f: f.text)]

@@ -15,6 +15,7 @@ from glmsim.config.fields import (
     LinkName,
     Named,
     Number,
+    Rule,
     Value,
     Whole,
     as_list,
@@ -26,8 +27,10 @@ from glmsim.config.priors import PriorSection
 from glmsim.design.columns import CONDITION_FACTORS, MODEL_FACTORS
 from glmsim.distributions.priors import label
 from glmsim.errors import InputError
+from glmsim.fitting.estimands import COEFFICIENT, NULLS
 from glmsim.fitting.metrics import METRICS
 from glmsim.generators import condition
+from glmsim.generators.variables import SETTINGS
 
 Rows = Annotated[Whole, Field(ge=5, le=1_000_000)]
 Positive = Annotated[Number, Field(gt=0)]
@@ -68,6 +71,7 @@ class Data(Section):
     boundary: Boundary | None = None
     thresholds: Ascending | None = None
     cutpoints: Ascending | None = None
+    from_prior: Label | None = None
 
 
 class Fit(Section):
@@ -108,7 +112,7 @@ class Shape(Section):
 class Selector(Section):
     """Matches where every key that it gives has one of the listed levels."""
 
-    never_empty = (*CONDITION_FACTORS, *MODEL_FACTORS, "effect")
+    never_empty = (*CONDITION_FACTORS, *MODEL_FACTORS, "effect", "method")
 
     data_family: Levels[FamilyName] | None = None
     data_link: Levels[LinkName] | None = None
@@ -122,6 +126,7 @@ class Exclusion(Selector):
     fit_link: Levels[LinkName] | None = None
     formula: Levels[FormulaText] | None = None
     prior: Levels[Label] | None = None
+    method: Levels[Label] | None = None
 
 
 def _data_prefix(raw: Any) -> Any:
@@ -138,16 +143,23 @@ class Override(Section):
     set: dict[str, Value]
 
 
+def _weighted(raw: Any) -> Any:
+    return dict.fromkeys(map(str, raw), "1") if isinstance(raw, list) else raw
+
+
 class Variable(Section):
-    distribution: Annotated[str, one_of("distribution", ("normal", "bernoulli", "uniform"))] = (
-        "normal"
-    )
-    mean: Number = 0.0
-    sd: Positive = 1.0
-    p: Annotated[Number, Field(gt=0, lt=1)] = 0.5
-    lower: Number = 0.0
-    upper: Number = 1.0
-    parents: dict[str, Value] = {}
+    """Any number may be a list of levels, or a distribution to draw from."""
+
+    distribution: Annotated[str, one_of("distribution", SETTINGS)] = "normal"
+    mean: Levels[Value] | None = None
+    sd: Levels[Value] | None = None
+    p: Levels[Value] | None = None
+    lower: Levels[Value] | None = None
+    upper: Levels[Value] | None = None
+    levels: Annotated[
+        dict[str, Positive], BeforeValidator(_weighted), Field(min_length=2, max_length=50)
+    ] = {}
+    parents: dict[str, Levels[Value]] = {}
 
 
 class GraphSection(Section):
@@ -179,6 +191,25 @@ class TableSection(Section):
     truths: Annotated[list[Truth], Field(min_length=1)]
 
 
+class GeneratorSection(Section):
+    python: str
+    treatment: str = "x"
+    link: LinkName = "identity"
+    response: str | None = None
+
+
+Estimand = Annotated[str, one_of("estimand", NULLS)]
+
+
+class MethodSection(Section):
+    python: str = ""
+    stan: str = ""
+    effect: str = ""
+    formula: FormulaText | None = None
+    estimand: Estimand | None = None
+    data: dict[str, Any] = {}
+
+
 class Defaults(Section):
     graph: GraphSection | None = None
     shapes: Named[Shape] = {}
@@ -190,7 +221,11 @@ class Config(Defaults):
     seed: Annotated[Whole, Field(ge=0)] = 0
     replicates: Annotated[Whole, Field(ge=1, le=10_000_000)] = 200
     data: Data
-    fit: Fit
+    fit: Fit | None = None
+    estimands: Levels[Estimand] = [COEFFICIENT]
+    decisions: Annotated[Named[Rule], Field(max_length=50)] = {}
+    generator: GeneratorSection | None = None
+    methods: Named[MethodSection] = {}
     sampler: Sampler = Sampler()
     convergence: Convergence = Convergence()
     metrics: Annotated[

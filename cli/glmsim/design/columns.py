@@ -13,6 +13,10 @@ QUANTILES = {
 }
 CONDITION_FACTORS = ("data_family", "data_link", "shape", "effect_label", "n")
 MODEL_FACTORS = ("fit_family", "fit_link", "formula", "prior")
+QUESTION_FACTORS = ("estimand", "contrast")
+GLM = "glm"  # the method of every built-in model
+# What a row has for each estimand and contrast. `effect` is the truth.
+ESTIMATE = ("effect", "mean", "sd", *QUANTILES, "prob_positive", "bias", "rmse", "truth_rank")
 # Kept in shards only: a number that changes with any value of the row's dataset.
 FINGERPRINT = "fingerprint"
 
@@ -34,13 +38,16 @@ _FIXED = {
     "pareto_k": pa.float64(),
     **dict.fromkeys(("failure", "failure_detail"), pa.string()),
     "cpu_seconds": pa.float64(),
+    "truth_rank": pa.float64(),
+    "method": pa.string(),
 }
 # The names that summaries and reports give their own columns.
 _SUMMARY = re.compile(
-    r"(fits|choices|estimates|(fpr|tpr|power|wrong_sign|width)\d*|auc|bias|mse|rmse|abs_bias|coverage"
+    r"(fits|choices|estimates|(fpr|tpr|power|wrong_sign|width)\d*|auc|exaggeration|bias|mse|rmse|abs_bias|coverage"
     rf"|be_coverage|model_se|empirical_se|redrawn_share|true_family|true_model|{'|'.join(COLUMNS)})"
     r"(_(planned|used|lost|mcse|diff|lower|upper|median|q025|q975))*"
     r"|(n|replicates)_(needed|lower|upper)|worst_(rate|lower|upper|cell)|_(is|has|same)_\w+"
+    r"|estimand|contrast|reason|fingerprint|true_coefficient|other_target|_other_target"
 )
 
 
@@ -48,5 +55,5 @@ def is_reserved(name: str) -> bool:
     return name in _FIXED or bool(_SUMMARY.fullmatch(name))
 
 
-def row_schema(truths: Iterable[str], metrics: Iterable[str]) -> pa.Schema:
-    return pa.schema(_FIXED | dict.fromkeys([*truths, *metric_columns(metrics)], pa.float64()))
+def row_schema(added: dict[str, pa.DataType], metrics: Iterable[str]) -> pa.Schema:
+    return pa.schema(_FIXED | added | dict.fromkeys(metric_columns(metrics), pa.float64()))

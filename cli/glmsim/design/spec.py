@@ -12,20 +12,30 @@ from collections import defaultdict
 from typing import Any
 
 from glmsim.design.design import Design
+from glmsim.design.questions import Aims
 from glmsim.distributions.priors import Distribution
 from glmsim.engines.draws import Settings
+from glmsim.fitting.code import Code
+from glmsim.fitting.decisions import Decision
+from glmsim.fitting.methods import Method
 from glmsim.formula.formula import PLAIN_OUTCOME, Formula
 from glmsim.generators.base import Generator
 from glmsim.generators.condition import Condition, Value
-from glmsim.generators.graph import Graph, Variable
+from glmsim.generators.graph import Graph
+from glmsim.generators.own import Own
 from glmsim.generators.resample import Resampled, by_code_point
+from glmsim.generators.variables import Variable
 from glmsim.model.model import Model
 from glmsim.model.prior_spec import PriorSpec
 
 Spec = dict[str, Any]
 
 _SAMPLER = ("engine", "chains", "draws", "warmup", "adapt_delta", "max_treedepth", "time_limit")
+_CODE = ("file", "text", "digest", "function")
+_METHOD = ("name", "estimand", "constants", "effect")
 _LABELS = ("family", "link", "shape", "effect_label", "n")
+# A changed file outdates its rows, and so must leave their ids as they are.
+_NOT_IN_IDS = ("code", "tried")
 _ARGUMENTS = ("first", "second", "third")
 
 
@@ -40,7 +50,8 @@ def implied_boundary(generator: Generator) -> float:
 
 def condition_ids(seed: int, generator: Generator, conditions: list[Condition]) -> list[str]:
     """Their own `id` is ignored."""
-    source, ids = content_id(_generator(generator)), []
+    known = {k: v for k, v in _generator(generator).items() if k not in _NOT_IN_IDS}
+    source, ids = content_id(known), []
     for condition in conditions:
         spec = _condition(condition, generator)
         added = {key: spec[key] for key in spec.keys() - {"id", "values", *_LABELS}}
@@ -49,7 +60,11 @@ def condition_ids(seed: int, generator: Generator, conditions: list[Condition]) 
     return ids
 
 
-def model_id(model: Model) -> str:
+def model_id(model: Model | Method) -> str:
+    if isinstance(model, Method):
+        return content_id(
+            {k: v for k, v in _model(model).items() if k not in _NOT_IN_IDS}, length=10
+        )
     return content_id(model.family, model.link, model.formula.text, _prior(model.prior), length=10)
 
 
@@ -83,7 +98,15 @@ def write(design: Design) -> Spec:
         "left_out": [{"conditions": c, "models": list(m)} for m, c in sharing.items()],
         "sampler": sampler(design.settings),
         "metrics": design.metrics,
+        **aims(design.aims),
+        **_unless({}, targets={name: d.target for name, d in design.aims.decisions.items()}),
     }
+
+
+def aims(own: Aims) -> Spec:
+    """What the rows depend on."""
+    rules = {name: decision.rule for name, decision in own.decisions.items()}
+    return _unless(["coefficient"], estimands=list(own.estimands)) | _unless({}, decisions=rules)
 
 
 def read(spec: Spec) -> Design:
@@ -100,6 +123,13 @@ def read(spec: Spec) -> Design:
         left_out=left_out,
         settings=Settings(**_known(spec["sampler"], _SAMPLER)),
         metrics=spec["metrics"],
+        aims=Aims(
+            tuple(spec.get("estimands", ["coefficient"])),
+            {
+                k: Decision(rule, spec["targets"][k])
+                for k, rule in spec.get("decisions", {}).items()
+            },
+        ),
     )
 
 
@@ -109,6 +139,10 @@ def _generator(generator: Generator) -> Spec:
         reordered = {k: order for k, order in generator.levels.items() if order != sorted(order)}
         spec = {"formula": formula, "treatment": generator.treatment, "rows": generator.rows}
         return spec | _unless({}, levels=reordered)
+    if isinstance(generator, Own):
+        tried = {"levels": generator.levels, "keys": generator.keys}
+        named = {"treatment": generator.treatment, "response": generator.response}
+        return named | {"code": _keys(generator.code, _CODE), "tried": tried}
     assert isinstance(generator, Graph)
     variables = [
         {
@@ -116,6 +150,7 @@ def _generator(generator: Generator) -> Spec:
             "distribution": variable.distribution,
             "parameters": list(variable.parameters),
             "parents": list(variable.parents),
+            **_unless([], levels=list(variable.levels)),
         }
         for variable in generator.variables
     ]
@@ -126,8 +161,21 @@ def _read_generator(spec: Spec) -> Generator:
     if "rows" in spec:
         levels = by_code_point(spec["rows"]) | spec.get("levels", {})
         return Resampled(_read_formula(spec["formula"]), spec["treatment"], spec["rows"], levels)
+    if "code" in spec:
+        return Own(
+            Code(**_known(spec["code"], _CODE)),
+            spec["treatment"],
+            spec["response"],
+            **_known(spec["tried"], ("levels", "keys")),
+        )
     variables = (
-        Variable(v["name"], v["distribution"], tuple(v["parameters"]), tuple(v["parents"]))
+        Variable(
+            v["name"],
+            v["distribution"],
+            tuple(v["parameters"]),
+            tuple(v["parents"]),
+            tuple(v.get("levels", ())),
+        )
         for v in spec["variables"]
     )
     return Graph(tuple(variables), spec["treatment"])
@@ -139,12 +187,12 @@ def _condition(condition: Condition, generator: Generator) -> Spec:
         for name, value in condition.values.items()
     }
     added = _unless(implied_boundary(generator), boundary=condition.boundary)
-    added |= _unless("", within=condition.within)
+    added |= _unless("", within=condition.within, from_prior=condition.from_prior)
     return _keys(condition, ("id", *_LABELS)) | {"values": values} | added
 
 
 def _read_condition(spec: Spec, generator: Generator) -> Condition:
-    values: dict[str, Value] = {
+    values: dict[str, Value | str] = {
         name: _read_distribution(value) if isinstance(value, dict) else value
         for name, value in spec["values"].items()
     }
@@ -153,6 +201,7 @@ def _read_condition(spec: Spec, generator: Generator) -> Condition:
         values=values,
         boundary=spec.get("boundary", implied_boundary(generator)),
         within=spec.get("within", ""),
+        from_prior=spec.get("from_prior", ""),
     )
 
 
@@ -166,12 +215,25 @@ def _read_distribution(spec: Spec) -> Distribution:
     return Distribution(spec["distribution"], tuple(spec[key] for key in _ARGUMENTS if key in spec))
 
 
-def _model(model: Model) -> Spec:
+def _model(model: Model | Method) -> Spec:
+    if isinstance(model, Method):
+        own = {
+            "code": _keys(model.code, _CODE),
+            "formula": model.formula and _formula(model.formula),
+        }
+        return _keys(model, _METHOD) | own | {"tried": {"inputs": model.inputs}}
     parts = {"formula": _formula(model.formula), "prior": _prior(model.prior)}
     return _keys(model, ("family", "link")) | parts
 
 
-def _read_model(spec: Spec) -> Model:
+def _read_model(spec: Spec) -> Model | Method:
+    if "code" in spec:
+        return Method(
+            **_known(spec, _METHOD),
+            code=Code(**_known(spec["code"], _CODE)),
+            formula=spec["formula"] and _read_formula(spec["formula"]),
+            inputs=spec["tried"]["inputs"],
+        )
     formula, prior = _read_formula(spec["formula"]), _read_prior(spec["prior"])
     return Model(spec["family"], spec["link"], formula, prior)
 

@@ -24,12 +24,11 @@ class Fitter:
     names: tuple[object, ...]  # of its random stream
 
     def fit(
-        self, model: Model, frame: Frame, effect: int | None = None, possible: Array | None = None
+        self, model: Model, frame: Frame, watched: Sequence[int] = (), possible: Array | None = None
     ) -> "Fit":
-        """Convergence is judged on the coefficient `effect`, or else on all. Raises FitError."""
+        """Convergence is judged on the `watched` coefficients, or else on all. Raises FitError."""
         assembled = assemble(model, frame, possible)
-        watched = range(assembled.posterior.dimension) if effect is None else [effect]
-        return self.sample(assembled, watched)
+        return self.sample(assembled, watched or range(assembled.posterior.dimension))
 
     def sample(self, assembled: Assembled, watched: Sequence[int]) -> "Fit":
         rng = stream(*self.names)

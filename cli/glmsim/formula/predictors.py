@@ -123,8 +123,8 @@ class Predictors:
         lines = [self.block(smooth).start for smooth in self.smooths]
         return [*range(len(self.parametric)), *lines]
 
-    def effect_index(self, treatment: str) -> int:
-        """The one column that holds the treatment's main effect."""
+    def effect_indices(self, treatment: str, contrasts: int = 1) -> list[int]:
+        """The columns that hold the treatment's main effect, one for each contrast."""
         prefixes = (f"{treatment}[", f"C({treatment})[", f"C({treatment}, ")
         found = [
             index
@@ -132,12 +132,13 @@ class Predictors:
             if name == treatment
             or (name.startswith(prefixes) and name.endswith("]") and "]:" not in name)
         ]
-        if len(found) != 1:
+        if len(found) != contrasts:
             raise InputError(
                 f"{self.formula.text!r} must hold the treatment {treatment!r} as a term of its "
-                f"own, numeric or with two levels; it gives {len(found)} columns for it"
+                f"own, with a column for each arm but the baseline; it gives {len(found)} for "
+                f"{contrasts}. For any other formula, ask for estimands: [difference]"
             )
-        return found[0]
+        return found
 
     @quiet
     def matrix(self, table: Table) -> Array:

@@ -1,41 +1,33 @@
 """Data from a causal graph. The coefficient of parent p in variable v is named p_v."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from glmsim.distributions.parameters import MU
-from glmsim.formula.formula import Formula
+from glmsim.formula.formula import Formula, qualified
 from glmsim.formula.frame import TRIALS
-from glmsim.formula.predictors import Levels, Table
-from glmsim.generators.base import DrawResponse, Generator, Truth
+from glmsim.formula.predictors import Levels, Table, row_count
+from glmsim.generators.base import Branch, DrawResponse, Generator, Truth
+from glmsim.generators.variables import Variable, as_fitted, factors
 from glmsim.numerics.elementary import Array
 
 RESPONSE = "y"
 
 
 @dataclass(frozen=True)
-class Variable:
-    name: str
-    # normal, bernoulli or uniform; "response" for y; "parameter" for one such as phi.
-    distribution: str
-    # Mean and sd; the probability when all parents are 0; lower and upper limit.
-    parameters: tuple[float, ...]
-    parents: tuple[str, ...]
-
-    @property
-    def is_parameter(self) -> bool:
-        return self.distribution == "parameter"
-
-
-@dataclass(frozen=True)
 class Graph(Generator):
     variables: tuple[Variable, ...]  # parents before their children
     treatment: str
-    levels: Levels = field(default_factory=dict)
+    levels: Levels = field(init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(
+            self, "levels", {v.name: list(v.levels) for v in self.variables if v.levels}
+        )
 
     @property
     def response(self) -> str:
@@ -47,51 +39,109 @@ class Graph(Generator):
             f"{parent}_{child.name}" for child in self.variables for parent in child.parents
         )
 
+    @cached_property
+    def settings(self) -> dict[str, float]:
+        return {name: value for v in self.variables for name, value in v.settings.items()}
+
+    def column_for(self, name: str) -> str | None:
+        return name if name in self.settings else None
+
     @property
     def columns(self) -> list[str]:
         return [variable.name for variable in self.variables if not variable.is_parameter]
 
     @cached_property
-    def _by_name(self) -> dict[str, Variable]:
+    def arranged(self) -> list[str]:
+        return [v.name for v in self.variables if v.distribution == "allocation"]
+
+    @cached_property
+    def by_name(self) -> dict[str, Variable]:
         return {variable.name: variable for variable in self.variables}
 
-    def treatment_column(self, table: Table) -> Array:
-        return table[self.treatment]
-
     def draw(
-        self, rng: np.random.Generator, count: int, truth: Truth, draw_response: DrawResponse
+        self,
+        rng: np.random.Generator,
+        count: int,
+        truth: Truth,
+        draw_response: DrawResponse,
+        kept: Table,
     ) -> Table:
-        table: Table = {TRIALS: np.full(count, truth[TRIALS])} if TRIALS in truth else {}
-        shifts = {}
+        table = kept | ({TRIALS: np.full(count, truth[TRIALS])} if TRIALS in truth else {})
         for variable in self.variables:
-            if variable.is_parameter and variable.name not in truth:
-                continue
-            shift = np.zeros(count)
-            for parent in variable.parents:
-                shift += truth[f"{parent}_{variable.name}"] * table[parent]
-            if variable.is_parameter:
-                shifts[variable.name] = shift
-            elif variable.distribution == "response":
-                shifts[MU] = shift + truth["effect"] * table[self.treatment]
-                table[RESPONSE] = draw_response(shifts, None)
-            else:
-                table[variable.name] = _values(variable, rng, shift)
+            if variable.name == RESPONSE:
+                table[RESPONSE] = draw_response(self._shifts(table, truth), None)
+            elif not (variable.is_parameter or variable.name in kept):
+                table[variable.name] = variable.draw(
+                    rng, truth, variable.shift(table, truth, count)
+                )
         return table
 
-    def _causes(self, name: str, truth: Truth) -> list[str]:
-        """Its parents with a coefficient that is not 0, the response's direct effect aside."""
-        return [p for p in self._by_name[name].parents if truth.get(f"{p}_{name}")]
+    def _shifts(self, table: Table, truth: Truth) -> dict[str, Array]:
+        count, x = row_count(table), table[self.treatment]
+        arms = self.levels.get(self.treatment, [])[1:]
+        effects = self.true_coefficients(truth)
+        direct = (
+            sum(e * (x == a) for e, a in zip(effects, arms, strict=True))
+            if arms
+            else effects[0] * x
+        )
+        others = (v for v in self.variables if v.is_parameter and v.name in truth)
+        shifts = {variable.name: variable.shift(table, truth, count) for variable in others}
+        return shifts | {MU: self.by_name[RESPONSE].shift(table, truth, count) + direct}
+
+    def branches(self, table: Table, truth: Truth, treatment: Array) -> Iterator[Branch]:
+        """A mediator keeps each row's own noise. A binary one takes both values in turn."""
+        count, mediators = row_count(table), self.mediators(truth)
+        ways: list[tuple[Array | float, Table]] = [(1.0, table | {self.treatment: treatment})]
+        for variable in (v for v in self.variables if v.name in mediators):
+            name, before, earlier, ways = (
+                variable.name,
+                variable.shift(table, truth, count),
+                ways,
+                [],
+            )
+            for chance, own in earlier:
+                shift = variable.shift(own, truth, count)
+                if variable.distribution == "bernoulli":
+                    p = variable.chance(truth, shift)
+                    ways.append((chance * p, own | {name: np.ones(count)}))
+                    ways.append((chance * (1 - p), own | {name: np.zeros(count)}))
+                else:
+                    ways.append((chance, own | {name: variable.moved(table[name], shift - before)}))
+        return (Branch(chance, self._shifts(own, truth)) for chance, own in ways)
+
+    def fitted_names(self, parameters: Collection[str]) -> dict[str, str]:
+        arms = self.levels.get(self.treatment, [])[1:]
+        terms = [f"{self.treatment}[{arm}]" for arm in arms] or [self.treatment]
+        keys = ["effect", *(f"effect[{arm}]" for arm in arms[1:])]
+        names = dict(zip(keys, map(as_fitted, terms), strict=True))
+        for v in self.variables:
+            if v.name == RESPONSE or (v.is_parameter and v.name in parameters):
+                owner = v.name if v.is_parameter else MU
+                names |= {
+                    f"{term}_{v.name}": qualified(owner, as_fitted(term)) for term in v.parents
+                }
+        return names
+
+    def _terms(self, name: str, truth: Truth) -> list[str]:
+        """Those with a coefficient that is not 0, the response's direct effect aside."""
+        return [term for term in self.by_name[name].parents if truth.get(f"{term}_{name}")]
+
+    def _causes(self, name: str, truth: Truth) -> set[str]:
+        return {factor.name for term in self._terms(name, truth) for factor in factors(term)}
 
     def varying(self, truth: Truth) -> list[str]:
-        return [v.name for v in self.variables if v.is_parameter and self._causes(v.name, truth)]
+        return [v.name for v in self.variables if v.is_parameter and self._terms(v.name, truth)]
 
-    def treatment_shifts(self, truth: Truth) -> dict[str, float]:
-        own = {name: truth.get(f"{self.treatment}_{name}", 0.0) for name in self.varying(truth)}
-        return {MU: truth["effect"]} | own
+    def treatment_shifts(self, truth: Truth, contrast: int) -> dict[str, float]:
+        arms = self.levels.get(self.treatment)
+        term = f"{self.treatment}[{arms[contrast + 1]}]" if arms else self.treatment
+        own = {name: truth.get(f"{term}_{name}", 0.0) for name in self.varying(truth)}
+        return super().treatment_shifts(truth, contrast) | own
 
     def is_true(self, formula: Formula, parameters: Sequence[str]) -> bool:
-        wanted = {MU: {self.treatment, *self._by_name[RESPONSE].parents}}
-        wanted |= {name: set(self._by_name[name].parents) for name in parameters}
+        wanted = {MU: {self.treatment, *self.by_name[RESPONSE].parents}}
+        wanted |= {name: set(self.by_name[name].parents) for name in parameters}
         parts = formula.by_parameter
         return (
             not formula.is_transformed
@@ -99,8 +149,7 @@ class Graph(Generator):
             and all(
                 part.intercept
                 and not part.smooths
-                and {part.readable(":".join(term)) for term in (*part.terms, *zip(part.offsets))}
-                == wanted[name]
+                and _fitted(part) == set(map(_key, wanted[name]))
                 for name, part in parts.items()
             )
         )
@@ -110,13 +159,26 @@ class Graph(Generator):
         found = set(names) - set(held)
         for variable in reversed(self.variables):
             if variable.name in found:
-                found |= set(self._causes(variable.name, truth)) - set(held)
+                found |= self._causes(variable.name, truth) - set(held)
         return found
 
-    def has_open_mediator(self, truth: Truth, formula: Formula) -> bool:
+    def _loose(self, truth: Truth, held: Collection[str]) -> set[str]:
         causes = {c for name in (RESPONSE, *self.varying(truth)) for c in self._causes(name, truth)}
-        loose = self._upstream(causes, truth, formula.predictors)
+        return self._upstream(causes, truth, [self.treatment, *held])
+
+    def mediators(self, truth: Truth) -> set[str]:
+        reached, upstream = {self.treatment}, self._loose(truth, ())
+        for variable in self.variables:
+            if variable.name in upstream and self._causes(variable.name, truth) & reached:
+                reached.add(variable.name)
+        return reached - {self.treatment}
+
+    def has_open_mediator(self, truth: Truth, formula: Formula) -> bool:
+        loose = self._loose(truth, formula.predictors)
         return any(self.treatment in self._causes(name, truth) for name in loose)
+
+    def blocks_mediator(self, truth: Truth, formula: Formula) -> bool:
+        return bool(self.mediators(truth) & set(formula.predictors))
 
     def omits_cause(self, truth: Truth, formula: Formula) -> bool:
         held = formula.own_predictors
@@ -124,9 +186,23 @@ class Graph(Generator):
         behind = self._upstream(self._causes(self.treatment, truth), truth, held)
         return bool(loose) and not loose & behind
 
+    def omits_modifier(self, truth: Truth, formula: Formula) -> bool:
+        terms = (t for t in self._terms(RESPONSE, truth) if self.treatment in _key(t))
+        return not set(map(_key, terms)) <= _fitted(formula)
 
-def _values(variable: Variable, rng: np.random.Generator, shift: Array) -> Array:
-    if variable.distribution == "bernoulli":
-        chance = special.expit(special.logit(variable.parameters[0]) + shift)
-        return (rng.random(len(shift)) < chance).astype(float)
-    return shift + getattr(rng, variable.distribution)(*variable.parameters, len(shift))
+
+def _key(term: str) -> tuple[str, ...]:
+    """The same for all spellings of one product."""
+    return tuple(sorted(f.name for f in factors(term) for _ in range(f.power)))
+
+
+def _fitted(formula: Formula) -> set[tuple[str, ...]]:
+    """The formula's terms and offsets, as keys where they have one."""
+    keys = set()
+    for term in (*formula.terms, *zip(formula.offsets)):
+        text = re.sub(r"\b[IC]\(|[) ]", "", formula.readable(":".join(term)))
+        try:
+            keys.add(_key(text.replace("**", "^").replace("*", ":")))
+        except ValueError:
+            keys.add((text,))
+    return keys

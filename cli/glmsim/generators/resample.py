@@ -1,16 +1,18 @@
 """Data like a user's own: real rows of predictors, with responses drawn from a fitted model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from glmsim.distributions.parameters import MU
+from glmsim.distributions.priors import label
+from glmsim.errors import InputError
 from glmsim.formula.formula import INTERCEPT, Formula, qualified
-from glmsim.formula.frame import Frame
+from glmsim.formula.frame import Frame, Rows
 from glmsim.formula.predictors import Levels, Table
-from glmsim.generators.base import DrawResponse, Generator, Truth
+from glmsim.generators.base import Branch, DrawResponse, Generator, Truth
 from glmsim.model.model import scale_of
 from glmsim.numerics.elementary import Array
 
@@ -53,9 +55,37 @@ class Resampled(Generator):
         return Frame(self.formula, self.own_rows, self.levels)
 
     @cached_property
+    def changes(self) -> Array:
+        """For each contrast, what it does to mu's design matrix."""
+        first, *others = (
+            self.frame.mu.matrix(self.own_rows | {self.treatment: x})
+            for x in self.arms(self.own_rows)
+        )
+        return np.array(others) - first
+
+    @cached_property
+    def _treated(self) -> list[str]:
+        return [self.frame.mu.names[at] for at in np.flatnonzero(self.changes.any(axis=(0, 1)))]
+
+    @cached_property
+    def has_main_effects_only(self) -> bool:
+        """Whether the treatment has a plain coefficient for each contrast, and no other."""
+        try:
+            return len(self.frame.mu.effect_indices(self.treatment, len(self.changes))) == len(
+                self._treated
+            )
+        except InputError:
+            return False
+
+    @property
+    def has_one_coefficient(self) -> bool:
+        """Whether `effect` is the treatment's coefficient. Otherwise it multiplies all of them."""
+        return self.has_main_effects_only and len(self._treated) == 1
+
+    @cached_property
     def keys(self) -> dict[str, dict[str, str]]:
         """By parameter, for each term but the intercept, its name in a truth."""
-        effect = self.frame.mu.names[self.frame.mu.effect_index(self.treatment)]
+        effect = self._treated[0] if self.has_one_coefficient else None
         return {
             parameter: {
                 term: "effect" if term == effect else f"coefficient {term}"
@@ -64,43 +94,90 @@ class Resampled(Generator):
             for parameter, own in self.frame.predictors.items()
         }
 
-    @cached_property
-    def _centred(self) -> dict[str, Array]:
-        columns = {
-            parameter: own.x[:, [name != INTERCEPT for name in own.names]]
+    def _centred(self, rows: Rows) -> dict[str, Array]:
+        return {
+            parameter: (rows.x[parameter] - own.x.mean(axis=0))[
+                :, [n != INTERCEPT for n in own.names]
+            ]
             for parameter, own in self.frame.predictors.items()
         }
-        return {parameter: x - x.mean(axis=0) for parameter, x in columns.items()}
 
-    def treatment_column(self, table: Table) -> Array:
-        return self.frame.mu.matrix(table)[:, self.frame.mu.effect_index(self.treatment)]
+    @cached_property
+    def _own_centred(self) -> dict[str, Array]:
+        return self._centred(self.frame.rows)
+
+    def arms(self, table: Table) -> list[Array]:
+        x = table[self.treatment]
+        if x.dtype.kind != "f" or np.isin(self.own_rows[self.treatment], (0, 1)).all():
+            return super().arms(table)
+        if self.treatment in self.formula.categorical:
+            return [np.full(len(x), level) for level in np.unique(self.own_rows[self.treatment])]
+        return [x, x + 1]
+
+    @cached_property
+    def contrasts(self) -> list[str]:
+        arms = [
+            label(values[0])
+            for values in self.arms({self.treatment: self.own_rows[self.treatment][:1]})
+        ]
+        return arms[1:] if len(arms) > 2 else [""]
+
+    def true_coefficients(self, truth: Truth) -> list[float]:
+        if self.has_one_coefficient:
+            return [truth["effect"]]
+        columns = self.frame.mu.effect_indices(self.treatment, len(self.contrasts))
+        return [truth["effect"] * truth[self.keys[MU][self.frame.mu.names[c]]] for c in columns]
 
     def scale(self, link: str) -> str:
         return scale_of(link, self.formula)
 
     def _coefficients(self, parameter: str, truth: Truth) -> Array:
-        return np.array([truth.get(key, 0.0) for key in self.keys[parameter].values()])
+        values = np.array([truth.get(key, 0.0) for key in self.keys[parameter].values()])
+        if parameter == MU and not self.has_one_coefficient:
+            values[np.isin(list(self.keys[MU]), self._treated)] *= truth["effect"]
+        return values
+
+    def _shifts(self, centred: dict[str, Array], rows: Rows, truth: Truth) -> dict[str, Array]:
+        shifts = {name: x @ self._coefficients(name, truth) for name, x in centred.items()}
+        for name, offset in rows.offsets.items():
+            shifts[name] += offset - self.frame.rows.offsets[name].mean()
+        return shifts
 
     def draw(
-        self, rng: np.random.Generator, count: int, truth: Truth, draw_response: DrawResponse
+        self,
+        rng: np.random.Generator,
+        count: int,
+        truth: Truth,
+        draw_response: DrawResponse,
+        kept: Table,
     ) -> Table:
-        rows = self.frame.rows
-        picked = rng.integers(len(rows), size=count)
-        shifts = {p: x[picked] @ self._coefficients(p, truth) for p, x in self._centred.items()}
-        for parameter, offset in rows.offsets.items():
-            shifts[parameter] += offset[picked] - offset.mean()
+        picked = rng.integers(len(self.frame.rows), size=count)
+        rows, centred = (
+            self.frame.rows[picked],
+            {p: x[picked] for p, x in self._own_centred.items()},
+        )
         table = {name: values[picked] for name, values in self.own_rows.items()}
-        return table | {self.response: draw_response(shifts, rows[picked].trials)}
+        return table | {
+            self.response: draw_response(self._shifts(centred, rows, truth), rows.trials)
+        }
+
+    def branches(self, table: Table, truth: Truth, treatment: Array) -> Iterator[Branch]:
+        rows = self.frame.rows_of(table | {self.treatment: treatment})
+        yield Branch(1.0, self._shifts(self._centred(rows), rows, truth), rows.trials)
 
     def varying(self, truth: Truth) -> list[str]:
         return [p for p in self.keys if p != MU and self._coefficients(p, truth).any()]
 
-    def treatment_shifts(self, truth: Truth) -> dict[str, float]:
-        shifts, treated = {MU: truth["effect"]}, self.treatment_column(self.own_rows)
-        for parameter in self.varying(truth):
-            if self.treatment in self.formula.by_parameter[parameter].own_predictors:
-                moved = self._centred[parameter] @ self._coefficients(parameter, truth)
-                shifts[parameter] = float(np.polyfit(treated, moved, 1)[0])
+    def treatment_shifts(self, truth: Truth, contrast: int) -> dict[str, float]:
+        shifts = super().treatment_shifts(truth, contrast)
+        if varying := self.varying(truth):
+            arms = self.arms(self.own_rows)
+            before, after = (
+                next(self.branches(self.own_rows, truth, arms[at])) for at in (0, contrast + 1)
+            )
+            shifts |= {
+                name: float(np.mean(after.shifts[name] - before.shifts[name])) for name in varying
+            }
         return shifts
 
     def is_true(self, formula: Formula, parameters: Sequence[str]) -> bool:

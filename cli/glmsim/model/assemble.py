@@ -48,10 +48,13 @@ def assemble(model: Model, frame: Frame, possible: Array | None = None) -> Assem
     if not family.takes(link, rows.y, rows.trials).all():
         raise FitError("bad design", f"some responses are outside the range of {model.label}")
     # Under a flat prior, nothing would bound the threshold of a level that never occurs.
-    levels = rows.y if possible is None or model.prior.base == "flat" else possible
+    is_flat = model.prior.base == "flat" and "gaps" not in model.prior.stated
+    levels = rows.y if possible is None or is_flat else possible
     family = family.over(levels)
     if family.support(link).lower == family.support(link).upper:
         raise FitError("bad design", "every response is at the same level")
+    if len(family.support(link).atoms) == 2 and family.support(link).is_atom(rows.y).all():
+        raise FitError("bad design", "no response is between 0 and 1 to keep the cutpoints apart")
     likelihood = Likelihood(family, link, rows)
     prior = model.prior.build(likelihood, frame)
     penalty = estimate_penalty(likelihood, prior, frame)

@@ -152,7 +152,8 @@ class Likelihood:
             return steps
         residuals = self.working_response - self.basis.q @ self.least_squares[0]
         noise = max(float(np.median(np.abs(residuals))), 0.1 * float(residuals.std())) or 1.0
-        if self.family.support(self.link).is_discrete:  # its working response may fit exactly
+        support = self.family.support(self.link)
+        if support.is_discrete or support.atoms:  # its working response may fit exactly
             noise = max(noise, 0.1)
         steps[0] = 3 * _STEP * (noise if self.link.has_units else min(noise, 0.3))
         return steps

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from glmsim.config import fields
-from glmsim.config.document import MisplacedError
+from glmsim.config.document import MisplacedError, Place
 from glmsim.config.names import canonical
 from glmsim.config.schema import Config, Data, Defaults, Selector
 from glmsim.design import spec
@@ -18,10 +18,15 @@ from glmsim.distributions.parameters import MODELLED
 from glmsim.errors import unknown
 from glmsim.generators.base import Generator
 from glmsim.generators.condition import Condition, Value
+from glmsim.generators.graph import Graph
 from glmsim.generators.resample import Resampled
+from glmsim.generators.variables import SETTINGS
+from glmsim.plan.calibration import drawn_values
+from glmsim.plan.graph import Declared, require_valid_settings
 from glmsim.plan.truths import Base, Sourced, fitted_bases, listed_values, resolve, shaped_bases
 
 MAX_CONDITIONS = 20_000
+_SETTING_KEYS = {key for keys in SETTINGS.values() for key in keys}
 
 
 def matches(selector: Selector, levels: dict[str, Any]) -> bool:
@@ -53,7 +58,7 @@ def cross_conditions(
     config: Config,
     defaults: Defaults,
     generator: Generator,
-    declared: dict[str, Value],
+    declared: Declared,
     notes: list[str],
 ) -> list[Condition]:
     data = config.data
@@ -67,12 +72,19 @@ def cross_conditions(
         pairs = existing_pairs("data", data.family, data.link, notes)
         bases = list(shaped_bases(config, defaults, pairs, notes))
         effects = data.effect or ["zero", "positive"]
+    if data.from_prior:
+        if data.effect:
+            raise MisplacedError(("data", "effect"), "with from_prior, the prior gives the effect")
+        effects = ["prior"]
     wanted = {name for base in bases for name in FAMILIES[base.family].true_values()}
     for name in ("thresholds", "cutpoints"):
         if getattr(data, name) and name not in wanted:
             raise MisplacedError(("data", name), f"none of the families under data has {name}")
     settable = [name for name in ("location", *MODELLED, "trials") if name in wanted] + [*declared]
+    settable += generator.settings if isinstance(generator, Graph) else []
     crossed = _crossed_values(config.data, settable)
+    places: dict[str, Place] = {name: ("data", name) for name in crossed}
+    crossed = {name: levels for name, levels in declared.items() if levels[1:]} | crossed
     for index, override in enumerate(config.overrides):
         for name in override.set:
             place = ("overrides", index, "set", name)
@@ -82,14 +94,13 @@ def cross_conditions(
                 raise MisplacedError(place, f"{name} is also a factor under data; keep one of them")
 
     factors: list[list[Any]] = [bases, effects, config.data.n, *crossed.values()]
-    if (count := math.prod(map(len, factors))) > MAX_CONDITIONS:
-        raise MisplacedError(("data",), f"{count:,} conditions; the limit is {MAX_CONDITIONS:,}")
+    require_few(factors)
 
     conditions: dict[str, Condition] = {}
     for base, effect, n, *levels in itertools.product(*factors):
         where = {"data_family": base.family, "data_link": base.link, "shape": base.shape}
         where |= {"effect_label": effect, "n": n}
-        sourced: Sourced = {name: (value, ("graph",)) for name, value in declared.items()}
+        sourced: Sourced = {name: (own[0], ("graph",)) for name, own in declared.items()}
         for override in defaults.overrides:
             if matches(override.where, where):
                 # A declared graph keeps its own coefficients.
@@ -99,16 +110,37 @@ def cross_conditions(
         for index, override in enumerate(config.overrides):
             if matches(override.where, where):
                 sourced |= {k: (v, ("overrides", index, "set", k)) for k, v in override.set.items()}
-        sourced |= {name: (v, ("data", name)) for name, v in zip(crossed, levels, strict=True)}
-        values = resolve(base, effect, sourced, generator)
+        sourced |= {
+            name: (v, places.get(name, ("graph",))) for name, v in zip(crossed, levels, strict=True)
+        }
+        drawn = drawn_values(config, generator, base.family, sourced) if data.from_prior else {}
+        for name in places.keys() & {*drawn, *["location"] * bool(drawn)}:
+            raise MisplacedError(places[name], f"with from_prior, the prior gives {name}")
+        values = resolve(base, effect, sourced, generator, drawn)
+        if isinstance(generator, Graph):
+            require_valid_settings(generator, values, places)
         boundary = _boundary(base, data, generator)
         condition = Condition(
-            "", base.family, base.link, base.shape, effect, n, values, boundary, base.within
+            "",
+            base.family,
+            base.link,
+            base.shape,
+            effect,
+            n,
+            values,
+            boundary,
+            base.within,
+            data.from_prior or "",
         )
         # Levels of a value that this family lacks give one condition, not several.
         conditions.setdefault(repr(condition), condition)
     ids = spec.condition_ids(config.seed, generator, list(conditions.values()))
     return [replace(c, id=own) for c, own in zip(conditions.values(), ids, strict=True)]
+
+
+def require_few(factors: list[list[Any]]) -> None:
+    if (count := math.prod(map(len, factors))) > MAX_CONDITIONS:
+        raise MisplacedError(("data",), f"{count:,} conditions; the limit is {MAX_CONDITIONS:,}")
 
 
 def _boundary(base: Base, data: Data, generator: Generator) -> float:
@@ -121,7 +153,11 @@ def _boundary(base: Base, data: Data, generator: Generator) -> float:
 def _crossed_values(data: Data, settable: list[str]) -> dict[str, list[Value]]:
     crossed = {}
     for key, raw in (data.model_extra or {}).items():
-        name = key if key in settable else canonical(key)
+        first, _, rest = key.partition("_")  # sd_u is taken for u_sd
+        name = next(
+            (n for n in (key, f"{rest}_{first}" * (first in _SETTING_KEYS)) if n in settable),
+            canonical(key),
+        )
         if name in crossed:
             raise MisplacedError(("data", key), f"the key {key!r} is given twice")
         if name not in settable:

@@ -2,28 +2,35 @@
 
 import difflib
 import itertools
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+import numpy as np
 
 from glmsim.config.document import Document, MisplacedError, Place
 from glmsim.config.priors import explicit_prior
 from glmsim.config.schema import Config, Defaults, Exclusion, Selector
 from glmsim.design import spec
 from glmsim.design.design import Design, condition_levels, model_levels
+from glmsim.design.questions import Aims
 from glmsim.distributions.families import FAMILIES
 from glmsim.engines.draws import Settings
 from glmsim.errors import unknown
 from glmsim.files import RESOURCES
+from glmsim.fitting.decisions import EFFECT
+from glmsim.fitting.methods import Method
 from glmsim.formula.predictors import Table
 from glmsim.generators.base import Generator
-from glmsim.generators.condition import Condition, Value
+from glmsim.generators.condition import Condition
 from glmsim.model.model import Model
 from glmsim.model.prior_spec import FLAT, WEAK
-from glmsim.plan import trial
+from glmsim.plan import own_code, trial
 from glmsim.plan.conditions import cross_conditions, existing_pairs, matches
-from glmsim.plan.generator import build_graph, build_resampled
+from glmsim.plan.graph import Declared, build_graph
+from glmsim.plan.table import build_resampled
 
 MAX_MODELS, MAX_FITS = 2_000, 500_000_000
 
@@ -62,14 +69,18 @@ def _filled_in(config: Config, as_format_1: bool) -> tuple[Config, list[str]]:
     """Also the lines that would state what was filled in."""
     prior, lines = (FLAT if as_format_1 else WEAK).name, []
     fit, priors, data = config.fit, dict(config.priors), config.data
-    if fit.prior is None:
-        fit = fit.model_copy(update={"prior": [prior]})
+    if fit and fit.prior is None:
+        fit = fit.model_copy(update={"prior": [data.from_prior or prior]})
         lines.append(f"prior: {prior} under fit")
     for name in (name for name, section in config.priors.items() if section.base is None):
         priors[name] = priors[name].model_copy(update={"base": prior})
         lines.append(f"base: {prior} under priors.{name}")
     is_shaped = all(name in _defaults().shapes for name in data.shape or [""])
-    if as_format_1 and data.boundary is None and not (config.table or is_shaped):
+    if (
+        as_format_1
+        and data.boundary is None
+        and not (config.table or config.generator or is_shaped)
+    ):
         data = data.model_copy(update={"boundary": 1e-6})
         lines.append("boundary: 1e-6 under data")
     return config.model_copy(update={"fit": fit, "priors": priors, "data": data}), lines
@@ -81,9 +92,19 @@ def _defaults() -> Defaults:
 
 
 def _design(config: Config, folder: Path, notes: list[str], may_lose: bool) -> Design:
-    defaults = _defaults()
-    generator, declared = _generator(config, defaults, folder)
-    conditions = cross_conditions(config, defaults, generator, declared, notes)
+    if not (config.fit or config.methods):
+        raise MisplacedError((), "the key 'fit' is missing")
+    sources = [key for key in ("graph", "table", "generator") if getattr(config, key)]
+    if sources[1:]:
+        raise MisplacedError((sources[0],), f"give a {sources[0]} or a {sources[1]}, not both")
+    generator: Generator
+    if config.generator:
+        if config.overrides:
+            raise MisplacedError(("overrides",), "these are for the built-in generators")
+        generator, conditions, tables = own_code.build_generator(config, folder)
+    else:
+        generator, declared = _generator(config, _defaults(), folder)
+        conditions, tables = cross_conditions(config, _defaults(), generator, declared, notes), []
     for index, override in enumerate(config.overrides):
         _require_match(override.where, conditions, {}, ("overrides", index, "where"))
     data_rules = [rule for rule in config.exclude if not _names_models(rule)]
@@ -92,15 +113,27 @@ def _design(config: Config, folder: Path, notes: list[str], may_lose: bool) -> D
     ]
     if not generated:
         raise MisplacedError(("exclude",), "every condition is excluded")
-    table = trial.try_conditions(generator, generated, notes, may_lose)
-    models = _models(config, trial.try_formulas(config, generator, table), notes)
+    tables = tables or [trial.try_conditions(generator, generated, notes, may_lose)]
+    table = {
+        name: np.concatenate([t[name] for t in tables])
+        for name in tables[0]
+        if all(name in t for t in tables)
+    }
+    glms = _models(config, trial.try_formulas(config, generator, table), notes)
+    models = glms | {spec.model_id(m): m for m in own_code.build_methods(config, folder)}
     for index, rule in enumerate(config.exclude):
         _require_match(rule, conditions, models, ("exclude", index))
 
     _note_unused("shapes", config.shapes, config.data.shape or [], "data.shape", notes)
-    _note_unused("priors", config.priors, config.fit.prior or [], "fit.prior", notes)
+    _note_unused(
+        "priors",
+        config.priors,
+        [*((config.fit and config.fit.prior) or []), config.data.from_prior or ""],
+        "fit.prior",
+        notes,
+    )
 
-    unsuited, words = _unsuited(generator, generated, models, table)
+    unsuited, words = _unsuited(generator, generated, glms, table)
     if all(len(keys) == len(models) for keys in unsuited.values()):
         raise MisplacedError(("fit",), f"no model can take the data: {', '.join(words)}")
     if words:
@@ -119,29 +152,38 @@ def _design(config: Config, folder: Path, notes: list[str], may_lose: bool) -> D
         left_out={c.id: remaining[left_out[c.id]] for c in generated if c.id in left_out},
         settings=Settings(**config.sampler.model_dump()),
         metrics=sorted(set(config.metrics)),
+        aims=_aims(config),
     )
     if not generated:
         raise MisplacedError(("exclude",), "every model that can take the data is excluded")
     if (size := design.datasets * len(models)) > MAX_FITS:
         raise MisplacedError(("replicates",), f"{size:,} fits; the limit is {MAX_FITS:,}")
+    own_code.try_methods(design)
     return design
 
 
-def _generator(
-    config: Config, defaults: Defaults, folder: Path
-) -> tuple[Generator, dict[str, Value]]:
+def _aims(config: Config) -> Aims:
+    for name, decision in config.decisions.items():
+        if not re.fullmatch(r"\w+", name):
+            raise MisplacedError(("decisions", name), f"{name!r} must be letters, digits and _")
+        for quantity in sorted(decision.quantities - {EFFECT, *config.estimands}):
+            raise MisplacedError(("decisions", name), f"list {quantity} under estimands")
+    return Aims(tuple(config.estimands), dict(sorted(config.decisions.items())))
+
+
+def _generator(config: Config, defaults: Defaults, folder: Path) -> tuple[Generator, Declared]:
     if config.table is None:
         assert defaults.graph
         wanted = {
             name for family in config.data.family or [] for name in FAMILIES[family].true_values()
         }
         return build_graph(config.graph or defaults.graph, wanted)
-    if config.graph:
-        raise MisplacedError(("graph",), "give a graph or a table, not both")
-    return build_resampled(config.table, folder, config.fit.formula), {}
+    return build_resampled(config.table, folder, config.fit.formula if config.fit else []), {}
 
 
 def _models(config: Config, terms: list[str], notes: list[str]) -> dict[str, Model]:
+    if not config.fit:
+        return {}
     priors, named = {prior.name: prior for prior in (FLAT, WEAK)}, config.fit.prior or []
     for name, section in config.priors.items():
         if name in priors:
@@ -186,7 +228,7 @@ def _names_models(rule: Exclusion) -> bool:
 
 
 def _require_match(
-    rule: Selector, conditions: list[Condition], models: dict[str, Model], place: Place
+    rule: Selector, conditions: list[Condition], models: Mapping[str, Model | Method], place: Place
 ) -> None:
     """A rule that matches nothing is a slip, and would leave the study as it was not meant."""
     if not any(matches(rule, condition_levels(c)) for c in conditions) or (
@@ -205,7 +247,7 @@ def _unsuited(
     known: dict[object, list[str]] = {}
     found, words = {}, set()
     for condition in conditions:
-        kind = condition.support, FAMILIES[condition.family].has_trials
+        kind = condition.support, condition.family
         if kind not in known:
             known[kind] = [
                 k for k, m in models.items() if not trial.takes(m, generator, condition, table)
@@ -220,7 +262,7 @@ def _unsuited(
 def _left_out(
     rules: list[Exclusion],
     conditions: list[Condition],
-    models: dict[str, Model],
+    models: Mapping[str, Model | Method],
     unsuited: dict[str, list[str]],
 ) -> dict[str, tuple[str, ...]]:
     ruled = [[k for k, m in models.items() if matches(rule, model_levels(m))] for rule in rules]

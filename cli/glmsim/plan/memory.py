@@ -15,18 +15,21 @@ _PARENT, _WORKER = 600, 400
 # of which the diagnostics add the equal of _DIAGNOSTIC_ENTRIES.
 _MATRIX_BYTES, _DATA_BYTES, _DRAW_BYTES, _DIAGNOSTIC_ENTRIES = 200, 40, 70, 4
 _ROW_BYTES = 3000
+_UNKNOWN_COLUMNS = 30
 
 
 def task_megabytes(design: Design, workers: int) -> int:
     condition = max(design.conditions, key=lambda condition: condition.n)
-    table = (
-        design.generator.own_rows
-        or (Dataset(design.generator, condition, 1).candidates(stream("memory"), 500)[0])
-    )
-    columns = 1
-    for formula in {model.formula for model in design.models.values()}:
-        with contextlib.suppress(InputError):
-            columns = max(columns, len(Frame(formula, table).names))
+    generator, columns, table = design.generator, _UNKNOWN_COLUMNS, {}
+    if not generator.own_code:  # which must not be run here
+        table = (
+            generator.own_rows
+            or Dataset(generator, condition, 1).candidates(stream("memory"), 500)[0]
+        )
+        columns = 1
+        for formula in {model.formula for model in design.glms.values()}:
+            with contextlib.suppress(InputError, KeyError):
+                columns = max(columns, len(Frame(formula, table, generator.levels).names))
     draws = design.settings.chains * (design.settings.draws + (design.settings.warmup or 0))
     fit = condition.n * (_ROW_BYTES + _MATRIX_BYTES * columns + _DATA_BYTES * len(table))
     fit += draws * _DRAW_BYTES * (columns + _DIAGNOSTIC_ENTRIES)

@@ -8,6 +8,7 @@ from glmsim.design.design import describe_condition
 from glmsim.distributions.families import FAMILIES
 from glmsim.distributions.links import LINKS
 from glmsim.errors import FitError, InputError, unknown
+from glmsim.fitting.estimands import COEFFICIENT
 from glmsim.formula.formula import Formula
 from glmsim.formula.frame import TRIALS, Frame, outcome
 from glmsim.formula.predictors import Table
@@ -88,9 +89,9 @@ def _require_whole(generator: Generator, condition: Condition, table: Table, los
 def try_formulas(config: Config, generator: Generator, table: Table) -> list[str]:
     """Refuse a formula that no dataset could be fitted with. Returns the terms of them all."""
     terms: list[str] = []
-    for index, formula in enumerate(config.fit.formula):
+    for index, formula in enumerate(config.fit.formula if config.fit else []):
         try:
-            terms += _try_formula(formula, generator, table, min(config.data.n))
+            terms += _try_formula(formula, generator, table, config)
         except FitError as error:
             raise MisplacedError(("fit", "formula", index), f"{formula.text!r}: {error}") from None
         except InputError as error:
@@ -98,7 +99,7 @@ def try_formulas(config: Config, generator: Generator, table: Table) -> list[str
     return list(dict.fromkeys(terms))
 
 
-def _try_formula(formula: Formula, generator: Generator, table: Table, least_n: int) -> list[str]:
+def _try_formula(formula: Formula, generator: Generator, table: Table, config: Config) -> list[str]:
     if generator.response not in (formula.left, *formula.outcome_columns):
         raise InputError(f"{formula.text!r} must have the response {generator.response!r}")
     drawn = formula.outcome_columns if formula.left == generator.response else []
@@ -108,10 +109,17 @@ def _try_formula(formula: Formula, generator: Generator, table: Table, least_n: 
     if generator.response in formula.predictors:
         raise InputError(f"{formula.text!r} has the response among its predictors")
     frame = Frame(formula, table, generator.levels)
-    column = frame.mu.x[:, frame.mu.effect_index(generator.treatment)]
-    if np.ptp(column - generator.treatment_column(table)) > 1e-9 * np.ptp(column):
-        raise InputError(f"{formula.text!r} codes the treatment otherwise than the truth does")
-    if least_n < (needed := len(frame.names) + SPARE_ROWS):
+    if generator.treatment not in formula.predictors:
+        raise InputError(f"{formula.text!r} must hold the treatment {generator.treatment!r}")
+    if COEFFICIENT in config.estimands:
+        columns = frame.mu.effect_indices(generator.treatment, len(generator.contrasts))
+        arms = generator.arms(table)[: len(columns) + 1]
+        first, *others = (
+            frame.mu.matrix(table | {generator.treatment: x})[:, columns] for x in arms
+        )
+        if not np.allclose(np.array(others) - first, np.eye(len(columns))[:, None]):
+            raise InputError(f"{formula.text!r} codes the treatment otherwise than the truth does")
+    if not generator.own_code and min(config.data.n) < (needed := len(frame.names) + SPARE_ROWS):
         raise InputError(f"{formula.text!r} needs n of {needed} or more")
     for predictors in frame.predictors.values():
         Basis(predictors.x[:, predictors.unpenalised])
@@ -123,6 +131,10 @@ def _try_formula(formula: Formula, generator: Generator, table: Table, least_n: 
 @quiet
 def takes(model: Model, generator: Generator, condition: Condition, table: Table) -> bool:
     """Whether the model can be fitted to any response that the condition may give."""
+    if generator.own_code:
+        return bool(
+            FAMILIES[model.family].takes(LINKS[model.link], *outcome(model.formula, table)).all()
+        )
     y = condition.support.examples()
     rows = {name: np.resize(values, len(y)) for name, values in table.items()}
     if generator.own_rows and FAMILIES[condition.family].has_trials:

@@ -1,5 +1,6 @@
 """The true values of a family and link: from a shape or a fitted truth, and checked."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -93,18 +94,21 @@ def fitted_bases(config: Config, generator: Resampled) -> Iterator[Base]:
             raise MisplacedError((*place, "coefficients", term), unknown("term", term, usable))
         given = {keys[term]: value for term, value in truth.coefficients.items()}
         given |= {key: getattr(truth, key) for key in ("location", *MODELLED)}
-        given["estimated"] = given["effect"]
+        given["estimated"] = given.get("effect", 1.0)
         values: Sourced = {k: (v, place) for k, v in given.items() if v is not None}
         within = (config.table.range or "") if family.support(LINKS[truth.link]) == REAL else ""
         values |= listed_values(truth, place)
         yield Base(truth.family, truth.link, "fitted", values, within=within)
 
 
-def resolve(base: Base, effect: str, sourced: Sourced, generator: Generator) -> dict[str, Value]:
+def resolve(
+    base: Base, effect: str, sourced: Sourced, generator: Generator, drawn: dict[str, Distribution]
+) -> dict[str, Value | str]:
     """A condition's values: those that its family has, each within its range."""
     family, who = FAMILIES[base.family], f"{base.family}:{base.link} with shape {base.shape}"
     # A table's rows have their own trials.
     wanted = [n for n in family.true_values() if n != "trials" or not generator.own_rows]
+    wanted = [name for name in wanted if name == "trials" or not drawn]
     for name in wanted:
         if name not in sourced:
             remedy = "name a shape that suits it, or set it under shapes, overrides or data"
@@ -114,7 +118,9 @@ def resolve(base: Base, effect: str, sourced: Sourced, generator: Generator) -> 
 
     unwanted = {"location", "trials", *MODELLED, *_LISTS} - set(wanted)
     if isinstance(generator, Graph):
-        absent = (v for v in generator.variables if v.is_parameter and v.name not in wanted)
+        absent = (
+            v for v in generator.variables if v.is_parameter and v.name not in family.true_values()
+        )
         unwanted |= {
             f"{parent}_{variable.name}" for variable in absent for parent in variable.parents
         }
@@ -125,11 +131,27 @@ def resolve(base: Base, effect: str, sourced: Sourced, generator: Generator) -> 
             values |= {listed(name, index): entry for index, entry in entries}
             values |= {} if isinstance(value, list) else {name: value}
     named = {name: values.pop(name, None) for name in ("positive", "estimated")} | {"zero": 0.0}
-    chosen = named[effect] if effect in named else fields.value(effect)
-    if chosen is None:
+    if drawn:
+        return dict(sorted((values | drawn).items()))
+    if (chosen := named.get(effect, effect)) is None:
         message = f"{who} has no {effect!r} effect; give a number, or set positive in its shape"
         raise MisplacedError(("data", "effect"), message)
-    return dict(sorted((values | {"effect": chosen}).items()))
+    effects = _by_arm(chosen, generator) if isinstance(chosen, str) else {"effect": chosen}
+    return dict(sorted((values | effects).items()))
+
+
+def _by_arm(effect: str, generator: Generator) -> dict[str, Value]:
+    if not re.search("[;=]", effect):
+        return {"effect": fields.value(effect)}
+    arms = generator.levels.get(generator.treatment, [])[1:] if isinstance(generator, Graph) else []
+    parts = [part.rpartition("=") for part in effect.split("; ")]
+    stated = dict(zip(arms, (text for *_, text in parts), strict=False))
+    stated = {arm: text for arm, _, text in parts} if "=" in effect else stated
+    if stated.keys() != set(arms) or len(parts) != len(arms):
+        wanted = f"one value, or one for each of {', '.join(arms)}" if arms else "one value"
+        raise MisplacedError(("data", "effect"), f"an effect is {wanted}, not {effect}")
+    keys = ["effect", *(f"effect[{arm}]" for arm in arms[1:])]
+    return {key: fields.value(stated[arm]) for key, arm in zip(keys, arms, strict=True)}
 
 
 def _problem(base: Base, name: str, value: Value | list[float]) -> str | None:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from glmsim.distributions.priors import label
 from glmsim.report import style
 from glmsim.report.page import Exhibit
 from glmsim.report.panels import effect_factor, levels, point_range, pooled_over
@@ -51,8 +52,8 @@ def auc_effects(fits: Fits) -> list[Exhibit]:
                     style.look(level) if kind == "family" else {"color": "#444444", "marker": "o"}
                 )
                 point_range(ax, fitted.index(level), *numbers, **look)
-            ax.set_yticks(range(len(fitted)), map(style.name, fitted))
-            ax.set(title=f"truth: {style.name(truth)}", ylim=(len(fitted) - 0.5, -0.5))
+            ax.set_yticks(range(len(fitted)), map(label, fitted))
+            ax.set(title=f"truth: {label(truth)}", ylim=(len(fitted) - 0.5, -0.5))
         figure.supxlabel("AUC", size=10)
         exhibits.append(
             Exhibit(f"auc_{kind}", f"AUC by true and fitted {kind}", method, table, figure)

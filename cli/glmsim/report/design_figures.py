@@ -10,6 +10,7 @@ from glmsim.distributions.families import FAMILIES, Family
 from glmsim.distributions.priors import Distribution, label
 from glmsim.generators.condition import Condition
 from glmsim.generators.graph import Graph
+from glmsim.generators.variables import factors
 from glmsim.numerics.elementary import Array
 from glmsim.report import style
 from glmsim.report.page import Exhibit
@@ -25,6 +26,8 @@ def _conditions(fits: Fits) -> list[Condition]:
 
 
 def shapes(fits: Fits) -> list[Exhibit]:
+    if fits.study.design.generator.own_code:
+        return []
     by_shape: dict[str, dict[tuple[object, ...], Condition]] = {}
     for c in _conditions(fits):
         family = FAMILIES[c.family]
@@ -69,7 +72,7 @@ def shapes(fits: Fits) -> list[Exhibit]:
                     3, phi.alias("phi")
                 )
             )
-        ax.set(title=style.name(shape), xlabel="y", ylim=(0, 1.1 * max(tops) or None))
+        ax.set(title=label(shape), xlabel="y", ylim=(0, 1.1 * max(tops) or None))
     axes[0].set_ylabel("density")
     style.family_legend(figure, (c.family for c in shown), links, markers=False)
     caption = (
@@ -95,7 +98,12 @@ def graph(fits: Fits) -> list[Exhibit]:
     generator, conditions = fits.study.design.generator, _conditions(fits)
     if not isinstance(generator, Graph):
         return []
-    edges = [(p, v.name, f"{p}_{v.name}") for v in generator.variables for p in v.parents]
+    edges = [
+        (name, v.name, f"{term}_{v.name}")
+        for v in generator.variables
+        for term in v.parents
+        for name in dict.fromkeys(factor.name for factor in factors(term))
+    ]
     edges.append((generator.treatment, generator.response, "effect"))
     edges += [(v.name, generator.response, "") for v in generator.variables if v.is_parameter]
     places = _layout(generator, edges)
@@ -112,12 +120,15 @@ def graph(fits: Fits) -> list[Exhibit]:
             *place, name, ha="center", va="center", size=11, bbox=box
         ).get_bbox_patch()
     rows = []
-    for parent, child, key in edges:
+    for index, (parent, child, key) in enumerate(edges):
         values = list(dict.fromkeys(c.values[key] for c in conditions if key in c.values))
         numbers = [value for value in values if not isinstance(value, Distribution)]
         text = " or ".join(f"{v:.3g}" if v in numbers else label(v) for v in values)
         if len(values) > 3:
             text = f"{min(numbers):.3g} to {max(numbers):.3g}" if numbers == values else "varies"
+        if (term := key.removesuffix(f"_{child}")) not in (parent, "effect", ""):
+            text = f"{term}: {text}"
+        earlier = sum(edge[:2] == (parent, child) for edge in edges[:index])
         start, end = np.array(places[parent]), np.array(places[child])
         bend = 0.3 if end[0] - start[0] > 1 and end[1] == start[1] else 0.0
         colour = "#332288" if key == "effect" else "#555555"
@@ -134,7 +145,7 @@ def graph(fits: Fits) -> list[Exhibit]:
                 linewidth=2 if key == "effect" else 1,
             )
         )
-        middle = (start + end) / 2 - [0, 0.55 * bend * (end[0] - start[0])]
+        middle = (start + end) / 2 - [0, 0.55 * bend * (end[0] - start[0]) + 0.14 * earlier]
         backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
         ax.text(*middle, text, ha="center", va="center", size=8, color=colour, bbox=backing)
         rows += [(parent, child, key, "; ".join(map(label, values)))] * bool(key)

@@ -3,7 +3,9 @@
 import numpy as np
 import polars as pl
 
+from glmsim.distributions.priors import label
 from glmsim.report import style
+from glmsim.report.names import model_labels
 from glmsim.report.page import Exhibit
 from glmsim.report.panels import (
     facet_title,
@@ -33,18 +35,19 @@ def rmse(fits: Fits) -> list[Exhibit]:
         table = table.filter(pl.col("rmse_median").is_not_null())
         if table.is_empty():
             continue
-        shapes, truths, fitted = (levels(table, key) for key in keys[2:])
+        table = table.with_columns(model=pl.Series(model_labels(table)))
+        shapes, truths, fitted = (levels(table, key) for key in (*keys[2:4], "model"))
         shapes, omitted = first_of(shapes, 6, "shapes")
         size = (2.3 if len(truths) < 5 else 1.7, 0.2 * len(fitted) + 0.7)
         figure, axes = style.grid(len(shapes), len(truths), size, sharex="row", sharey=True)
         for (row, column), ax in np.ndenumerate(axes):
             panel = table.filter(shape=shapes[row], data_family=truths[column])
-            for family, *numbers in panel.select(
-                "fit_family", "rmse_median", "rmse_q025", "rmse_q975"
+            for model, family, *numbers in panel.select(
+                "model", "fit_family", "rmse_median", "rmse_q025", "rmse_q975"
             ).rows():
-                point_range(ax, fitted.index(family), *numbers, **style.look(family))
-            ax.set_yticks(range(len(fitted)), map(style.name, fitted))
-            ax.set_title(f"{style.name(truths[column])}\n{style.name(shapes[row])}")
+                point_range(ax, fitted.index(model), *numbers, **style.look(family))
+            ax.set_yticks(range(len(fitted)), map(label, fitted))
+            ax.set_title(f"{label(truths[column])}\n{label(shapes[row])}")
             ax.set(ylim=(len(fitted) - 0.5, -0.5), visible=not panel.is_empty())
         for ax, shape in zip(axes[:, 0], shapes, strict=False):
             part = table.filter(shape=shape)
@@ -56,7 +59,7 @@ def rmse(fits: Fits) -> list[Exhibit]:
         figure.supxlabel("RMSE of the effect", size=10)
         caption = (
             "Median and central 95% of the per-fit RMSE, which includes posterior variance. Panels "
-            "are truths, and rows fitted families. An interval may run off its panel."
+            "are truths, and rows fitted models. An interval may run off its panel."
         )
         caption += pooled_over(fits, [*keys, "effect_label"]) + " All effects are pooled." + omitted
         exhibits.append(
@@ -78,7 +81,7 @@ def zip_plot(fits: Fits) -> list[Exhibit]:
     across = min(fits.selected.n_unique(keys[1:]), 4) if len(keys) > 1 else 4
     figure, axes = style.panels(len(table), (2.5, 1.9), across, sharex=True, sharey=True)
     truth, sd, error = fits.column("effect"), fits.column("sd"), fits.column("bias")
-    is_covered = covers(fits, truth)
+    is_covered, lines = covers(fits, truth), []
     for ax, entry in zip(axes, table.iter_rows(named=True), strict=True):
         in_panel = fits.cells.select(
             pl.all_horizontal(SAME_SCALE, *(pl.col(k) == entry[k] for k in keys))
@@ -91,17 +94,19 @@ def zip_plot(fits: Fits) -> list[Exhibit]:
         low, high = ((fits.column(q)[rows] - truth[rows]) / sd[rows] for q in ("q025", "q975"))
         colours = np.where(is_covered[rows], "#c8c8c8", style.look(entry["fit_family"])["color"])
         ax.hlines(100 * centiles, low, high, colors=colours.tolist(), linewidth=min(210 / count, 2))
+        drawn = {"centile": 100 * centiles, "lower": low, "upper": high, "covers": is_covered[rows]}
+        lines.append(pl.DataFrame(entry | drawn))
         ax.axhline(95, **style.GUIDE | {"zorder": 3})
         ax.axvline(0, color="#222222", linewidth=0.7)
-        title = f"{style.name(entry['fit_family'])}: {entry['coverage']:.1%}"
+        title = f"{label(entry['fit_family'])}: {entry['coverage']:.1%}"
         ax.set_title(f"{title}\n{facet_title(entry, keys[1:], 34)}".strip())
         ax.set(xlim=(-7, 7), ylim=(0, 101))
     figure.supxlabel("95% interval minus the true effect, in posterior sds", size=10)
     figure.supylabel("centile of |error| / sd", size=10)
     caption = (
         f"Up to {_ZIP_LINES} intervals a panel, evenly spaced by rank; the coverage is of all. "
-        "Coloured intervals miss the truth, and should begin at the dashed line. Only fits with "
-        "the data's link count."
+        "Coloured intervals miss the truth, and should begin at the dashed line. Only fits on "
+        "the truth's scale count."
         + " Some aim at another target than the true effect; the findings name them."
         * fits.selected.filter(SAME_SCALE)["_other_target"].is_not_null().any()
     )
@@ -110,7 +115,7 @@ def zip_plot(fits: Fits) -> list[Exhibit]:
             "zip",
             "Zip plot of coverage",
             caption + pooled_over(fits, [*keys, "fit_link"]),
-            table,
+            pl.concat(lines, how="vertical_relaxed"),
             figure,
         )
     ]

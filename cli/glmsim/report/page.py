@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from glmsim import __version__, files
 from glmsim.store import layout
+from glmsim.tables.typeset import latex, markdown
 from glmsim.tables.write import write_csv
 
 _TEMPLATES = jinja2.Environment(
@@ -19,6 +20,7 @@ _TEMPLATES = jinja2.Environment(
     undefined=jinja2.StrictUndefined,
 )
 _MAX_ROWS = 60
+_TYPESET = {".tex": latex, ".md": markdown}
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Exhibit:
     figure: Figure | None = None
     columns: dict[str, list[str]] = field(default_factory=dict)
     left: int = 1  # how many of the columns hold text
+    for_papers: bool = False  # whether to write the columns as LaTeX and Markdown too
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,11 @@ def write_page(
         if exhibit.data is not None:
             write_csv(exhibit.data, stem.with_suffix(".csv"))
             written.append(f"{exhibit.name}.csv")
+        for suffix, typeset in _TYPESET.items() if exhibit.for_papers else ():
+            files.write_text(
+                stem.with_suffix(suffix), typeset(exhibit.columns, exhibit.left, exhibit.caption)
+            )
+            written.append(exhibit.name + suffix)
         if exhibit.figure:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Glyph .* missing")  # the page has the label too

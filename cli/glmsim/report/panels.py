@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 import polars as pl
 
 from glmsim.report import style
+from glmsim.report.names import factor_title
 from glmsim.summary.fits import Fits
 
 Item = TypeVar("Item")
@@ -21,7 +22,7 @@ def pooled_over(fits: Fits, shown: list[str]) -> str:
     factors = fits.data_factors + effect_factor(fits) + fits.model_factors
     hidden = [name for name in factors if name not in shown]
     rest = [name for name in hidden if fits.selected[name].n_unique() > 1]
-    return f" Pooled over {', '.join(rest).replace('effect_label', 'the effects')}." if rest else ""
+    return f" Pooled over {', '.join(map(factor_title, rest))}." if rest else ""
 
 
 def first_of(items: list[Item], most: int, plural: str) -> tuple[list[Item], str]:
@@ -51,5 +52,6 @@ def effect_factor(fits: Fits) -> list[str]:
 
 def facet_title(entry: dict[str, Any], facets: list[str], width: int) -> str:
     return style.wrap(
-        ", ".join(entry[name] + " prior" * (name == "prior") for name in facets), width
+        ", ".join(entry[name] + " prior" * (name == "prior") for name in facets if entry[name]),
+        width,
     )

@@ -1,25 +1,27 @@
 """A study's report: findings first, then what was run and lost, then the figures."""
 
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 
 import matplotlib
 import polars as pl
 
-from glmsim.generators.resample import Resampled
 from glmsim.report import (
     auc_figures,
+    calibration_figures,
     design_figures,
     estimate_figures,
     heat_maps,
     rate_figures,
     style,
 )
-from glmsim.report.findings import findings
-from glmsim.report.names import listing, model_label
+from glmsim.report.design_section import design_section
+from glmsim.report.findings import findings, of_question
+from glmsim.report.names import model_label
 from glmsim.report.page import Exhibit, Section, write_page
 from glmsim.report.panels import pooled_over
+from glmsim.report.performance import nested_loop, performance_table
+from glmsim.report.wording import question_name
 from glmsim.store import layout
 from glmsim.summary.fits import Fits
 from glmsim.summary.measures import METRIC_SCALE, summarize
@@ -40,75 +42,51 @@ FIGURES: dict[str, list[Callable[[Fits], list[Exhibit]]]] = {
         auc_figures.auc_effects,
         rate_figures.along_factors,
     ],
+    "Decisions": [rate_figures.decision_curves],
+    "Calibration": [calibration_figures.ecdf_differences],
     "Estimates": [estimate_figures.rmse, estimate_figures.zip_plot],
 }
 
 
-def draw_figures(fits: Fits) -> dict[str, list[Exhibit]]:
+def draw_figures(fits: Fits, by: list[str] | None = None) -> dict[str, list[Exhibit]]:
     with matplotlib.rc_context(style.RC):
-        return {
+        drawn = {
             title: [e for make in makers for e in make(fits)] for title, makers in FIGURES.items()
         }
+        drawn["Estimates"][:0] = nested_loop(fits, by)
+        return drawn
 
 
-def write_report(fits: Fits, output: Path) -> tuple[Path, list[str]]:
-    """`output` is the page, or its folder. Returns the page's path, and its findings."""
-    study = fits.study
+def write_report(views: list[Fits], output: Path, by: list[str] | None) -> tuple[Path, list[str]]:
+    """`views` has one for each question. `output` is the page, or its folder.
+
+    Returns the page's path, and its findings.
+    """
+    fits, study = views[0], views[0].study
     path = output if output.suffix.lower() == ".html" else output / layout.PAGE
     if path.resolve() != (study.folder / layout.PAGE).resolve():
         layout.require_not_own(path, path.with_suffix(""))
     with matplotlib.rc_context(style.RC):
-        drawn = draw_figures(fits)
-        opening = findings(fits)
+        drawn, opening = draw_figures(fits, by), findings(views)
+        drawn["Estimates"][:0] = [
+            of_question(e, v, views) for v in views for e in performance_table(v, by)
+        ]
+        note = f"The figures are of {question_name(fits)}; --where picks another."
         sections = [
             opening,
-            Section("What was run", _what_was_run(fits), drawn.pop("What was run")),
+            design_section(fits, drawn.pop("What was run")),
             _what_was_lost(fits),
-            *(Section(title, exhibits=exhibits) for title, exhibits in drawn.items()),
+            *(
+                Section(title, [note] * bool(exhibits and views[1:]), exhibits)
+                for title, exhibits in drawn.items()
+            ),
             _scores(fits),
         ]
         subtitle = f"A simulation study of {int(fits.present.sum()):,} fits."
-        if fits.chosen is not None:
+        if fits.chosen is not None and not fits.chosen[fits.cells["_is_asked"]].all():
             subtitle += " It shows only the chosen levels of a larger design."
         write_page(path, path.with_suffix(""), study.record.name, subtitle, sections)
     return path, opening.points
-
-
-def _what_was_run(fits: Fits) -> list[str]:
-    design, chosen = fits.study.design, fits.selected
-
-    def describe(factors: list[str]) -> str:
-        levels = {
-            name: cells(chosen[name].unique(maintain_order=True), exact=True) for name in factors
-        }
-        return "; ".join(f"{name} {listing(values)}" for name, values in levels.items())
-
-    data = ["data_family", "data_link", "shape", "effect_label", "n", *fits.data_factors]
-    rows = fits.rows.filter(fits.present)
-    engines = ", ".join(
-        f"{count:,} by {name}" for name, count in rows["engine"].value_counts(sort=True).rows()
-    )
-    settings = ", ".join(f"{k} {v}" for k, v in asdict(design.settings).items() if v is not None)
-    software = "; ".join(
-        ", ".join(f"{k} {v}" for k, v in s.items()) for s in fits.collection.software
-    )
-    points = [
-        f"{chosen['_condition'].n_unique():,} conditions, with {design.replicates:,} replicates "
-        f"each from seed {design.seed}: {describe(list(dict.fromkeys(data)))}.",
-        f"{chosen['_model'].n_unique():,} models: "
-        f"{describe(['fit_family', 'fit_link', 'formula', 'prior'])}.",
-        f"Sampler: {settings}. Fits: {engines or 'none'}, in "
-        f"{rows['cpu_seconds'].sum() / 3600:.3g} core-hours.",
-        f"Software: {software or 'not recorded'}.",
-    ]
-    if isinstance(generator := design.generator, Resampled):
-        points.insert(
-            1,
-            f"Predictors are resampled from {len(generator.frame.rows):,} real rows. "
-            f"The truths are fits of {generator.formula.text}, and the effect is that of "
-            f"{generator.treatment}.",
-        )
-    return points
 
 
 def _what_was_lost(fits: Fits) -> Section:

@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+import zlib
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -23,24 +24,11 @@ RC: Any = {
 GUIDE: Any = {"color": "#777777", "linewidth": 0.8, "linestyle": "--", "zorder": 1}
 
 # Paul Tol's "muted" scheme and more of his, for colour-blind readers. Markers differ too.
-_COLOURS = (
+COLOURS = (
     *("#332288", "#CC6677", "#117733", "#0077BB", "#999933", "#882255", "#44AA99", "#AA4499"),
     *("#EE7733", "#88CCEE", "#DDCC77", "#CC3311", "#4477AA", "#228833", "#AA3377", "#009988"),
     *("#997700", "#6699CC", "#994455", "#004488", "#EE3377", "#666633", "#663333"),
 )
-_PROPER = {
-    word: word.title()
-    for word in (
-        "weibull",
-        "gompertz",
-        "kumaraswamy",
-        "gaussian",
-        "poisson",
-        "bernoulli",
-        "student",
-    )
-}
-_PROPER["frechet"] = "Fréchet"
 _DASHES = {
     "cauchit": "--",
     "cloglog": ":",
@@ -55,8 +43,8 @@ _MARKERS = "os^Dv<>PXph"
 def look(family: str) -> dict[str, Any]:
     if family == LINEAR:
         return {"color": "#222222", "marker": "*"}
-    index = list(FAMILIES).index(family)
-    return {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
+    index = list(FAMILIES).index(family) if family in FAMILIES else zlib.crc32(family.encode())
+    return {"color": COLOURS[index % len(COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
 
 
 def dashes(link: str, shown: Collection[str]) -> Any:
@@ -73,13 +61,8 @@ def analyst_family(family: str, link: str) -> str:
     return LINEAR if (family, link) == ("normal", "identity") else family
 
 
-def name(level: object) -> str:
-    words = "linear regression" if level == LINEAR else str(level).removesuffix(".0")
-    return " ".join(_PROPER.get(word, word) for word in words.split("_"))
-
-
 def model_name(family: str, link: str) -> str:
-    return name(LINEAR) if analyst_family(family, link) == LINEAR else f"{name(family)}, {link}"
+    return f"{family}:{link}" if link else family
 
 
 def wrap(text: str, width: int = 30) -> str:
@@ -106,8 +89,8 @@ def family_legend(
     figure: Figure, families: Iterable[str], links: Iterable[str] = (), markers: bool = True
 ) -> None:
     bare: dict[str, Any] = {} if markers else {"marker": ""}
-    handles = [Line2D([], [], label=name(f), **look(f) | bare) for f in dict.fromkeys(families)]
-    named = [link for link in dict.fromkeys(links) if link != "identity"]
+    handles = [Line2D([], [], label=f, **look(f) | bare) for f in dict.fromkeys(families)]
+    named = [link for link in dict.fromkeys(links) if link not in ("identity", "")]
     if len(named) > 1:
         handles += [
             Line2D([], [], color="#777777", linestyle=dashes(n, named), label=n) for n in named

@@ -5,15 +5,24 @@ from typing import Any
 
 import polars as pl
 
-from glmsim.report.names import listing, model_label, model_labels, named_models, place
+from glmsim.report.names import (
+    factor_title,
+    listing,
+    model_label,
+    model_labels,
+    named_models,
+    place,
+)
 from glmsim.summary import verdicts as judge
 from glmsim.summary.findings import Findings, Ranking
 from glmsim.summary.fits import Fits
-from glmsim.summary.targets import MARGINAL, TOTAL
+from glmsim.summary.targets import AVERAGE, DIRECT, MARGINAL, TOTAL
 
 _TARGETS = {
     TOTAL: "the total effect, which includes a path through a mediator",
     MARGINAL: "the marginal effect, which this link shrinks when a cause of y is left out",
+    DIRECT: "a direct effect, as the formula adjusts for a mediator",
+    AVERAGE: "an average over an interaction or curve that the formula leaves out",
     "mean": "the effect on the mean, which differs from that on the truth's mu",
     "median": "the effect on the median, which differs from that on the truth's mu",
     "latent": "the effect on a latent scale that the truth does not have",
@@ -26,22 +35,102 @@ _FAULTS = {
 _MOST_EFFECTS = 6
 
 
-def sentences(found: Findings) -> list[str]:
+def question_name(fits: Fits) -> str:
+    return f"the {fits.question.estimand}" + f" for {fits.question.contrast}" * bool(
+        fits.question.contrast
+    )
+
+
+def sentences(found: Findings, is_one_of_several: bool = False, is_first: bool = True) -> list[str]:
+    """Of one question. What holds for the whole study is said with the first."""
     fits = found.fits
+    own = [
+        *_calibration(found),
+        *_false_positives(found),
+        *_other_faults(found),
+        *_power(found),
+        *_sample_sizes(found),
+        *_decisions(found),
+        *_selection(found),
+        *_other_targets(found),
+    ]
+    own = [f"For {question_name(fits)}: {text}" for text in own] if is_one_of_several else own
+    if not is_first:
+        return own
     missing = fits.study.design.fits - len(fits.rows)
     return [
         *[f"The study is incomplete: {missing:,} planned fits are not in these results."]
         * bool(missing),
         *fits.collection.outdated,
         *truncation(found.truncated, fits),
-        *_false_positives(found),
-        *_other_faults(found),
-        *_power(found),
-        *_sample_sizes(found),
-        *_selection(found),
-        *_other_targets(found),
+        *own,
         *_cautions(found),
     ]
+
+
+def _calibration(found: Findings) -> Iterator[str]:
+    table = found.calibration
+    if table.is_empty():
+        return
+    failing = table.filter(~pl.col("passes")).sort("p_value")
+    keys = found.fits.model_factors
+    tested = found.models.join(table, on=keys, how="semi", maintain_order="left")
+    if len(sound := tested.join(failing, on=keys, how="anti", maintain_order="left")):
+        yield (
+            f"Calibration passes for {_count(sound, found.models)}. The ranks of truths drawn from "
+            f"the prior are uniform, over up to {table['ranks'].to_numpy().max():,} datasets a "
+            "parameter."
+        )
+    for worst in failing.head(1).to_dicts():
+        some = tested.join(failing, on=keys, how="semi", maintain_order="left")
+        yield (
+            f"Calibration fails for {_count(some, found.models)}. The clearest case is "
+            f"{worst['parameter']} in {model_label(worst)} (p = {worst['p_value']:.1g}): the "
+            "model, "
+            "its prior or its sampler is not that of the data."
+        )
+
+
+def decisions_of(found: Findings) -> list[str]:
+    """A contrast's decisions are told once, with the first estimand."""
+    is_first = found.fits.question.estimand == found.fits.study.design.aims.estimands[0]
+    return [name for name, table in found.decisions.items() if is_first and len(table)]
+
+
+def _decisions(found: Findings) -> Iterator[str]:
+    fits, keys = found.fits, found.fits.model_factors
+    for name in decisions_of(found):
+        table, decision = found.decisions[name], fits.study.design.aims.decisions[name]
+        best = {key: found.ranking.best[key] for key in keys} if found.ranking else {}
+        if not best or table.filter(**best).is_empty():
+            best = table.select(keys).row(0, named=True)
+        effects = table.filter(**best).head(_MOST_EFFECTS).to_dicts()
+        rates = ", ".join(
+            f"{_rate(e, f'decision_{name}')} at effect {e['effect_label']}" for e in effects
+        )
+        over = f", averaged over {listing([*map(factor_title, fits.data_factors)])}" * bool(
+            fits.data_factors
+        )
+        rule = f"the decision {name} ({decision.rule})"
+        yield f"With {model_label(best)}, {rule} is met in {rates}{over}."
+        if found.decision_sizes is None:
+            continue
+        sizes, parts = found.decision_sizes.filter(decision=name, **best), []
+        nulls = fits.selected.filter("_is_null")["effect_label"]
+        for part in sizes.partition_by("effect_label")[:_MOST_EFFECTS]:
+            worst = part.sort("n_needed", descending=True).row(0, named=True)
+            if worst["effect_label"] in nulls and not worst["n_needed"]:
+                continue  # as it should be, for a rule of success
+            size = f"from n of about {worst['n_needed'] or 0:,}"
+            size += f" (Monte Carlo error allows {size_range(worst)})"
+            size = "at every n tried" if worst["n_lower"] is None else size
+            parts.append(
+                f"{size if worst['n_needed'] else 'at no n tried'} for effect "
+                f"{worst['effect_label']}"
+            )
+        under = ", under the least favourable truth" * (len(fits.data_factors) > 1)
+        target = f"its target of {decision.target:.0%}"
+        yield f"The decision {name} reaches {target} {'; '.join(parts) or 'at no n tried'}{under}."
 
 
 def truncation(conditions: pl.DataFrame, fits: Fits) -> list[str]:
@@ -161,7 +250,7 @@ def _lead(found: Findings, ranking: Ranking) -> str:
         at = " at effect {}" * (len(effects) > 1)
         power = ", ".join(_rate(e, "power95") + at.format(e["effect_label"]) for e in effects)
     if fits.data_factors:
-        power += f", averaged over {listing(fits.data_factors)}"
+        power += f", averaged over {listing([*map(factor_title, fits.data_factors)])}"
         power += " where all of them were fitted" * (not ranking.has_every_condition)
     if len(found.models) == 1:
         return f"{best} has a power of {power}."

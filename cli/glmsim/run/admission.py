@@ -64,11 +64,18 @@ def examine(scan: Scan, program: Program, redo_outdated: bool = False) -> Admiss
         raise GlmsimError(f"{study.folder} has rows from a newer glmsim; upgrade to add to them")
     own = spec.content_id(current)
     known = {own, *study.record.checked} if is_admitted(study, current) else {own}
-    others = [origin for origin in origins if origin.software_id not in known]
+    remade = [origin for origin in origins if origin.changed_code(study, "")]
+    if remade and not redo_outdated:
+        raise GlmsimError(
+            f"{study.design.codes[''].file} has changed, so new rows would be of other data than "
+            f"those in {study.folder}. Nothing was changed. Run or submit with --redo-outdated to "
+            "replace them all, or put the file back."
+        )
+    others = [o for o in origins if o.software_id not in known and o not in remade]
     outdated: dict[str, list[str]] = defaultdict(list)
     for origin, rows in _sample(study, others).items():
         print("Redoing a few stored fits, which other software made", file=sys.stderr)
-        if differing := _differing(study, rows, origin, program.executable):
+        if differing := _differing(study, rows, origin, program):
             outdated[origin.software_id] += differing
     if outdated and not redo_outdated:
         models = study.design.describe_models({key for keys in outdated.values() for key in keys})
@@ -104,7 +111,7 @@ def _sample(study: Study, origins: list[Origin]) -> dict[Origin, list[Row]]:
     return {origin: frame.to_dicts() for origin, frame in kept.items()}
 
 
-def _differing(study: Study, rows: list[Row], origin: Origin, executable: Path) -> list[str]:
+def _differing(study: Study, rows: list[Row], origin: Origin, program: Program) -> list[str]:
     """The models whose estimates differ. Raises if any data do."""
     design, known = replace(study.design, metrics=[]), origin.outdated(study)
     by_model: dict[str, list[tuple[Row, Row]]] = defaultdict(list)
@@ -112,10 +119,15 @@ def _differing(study: Study, rows: list[Row], origin: Origin, executable: Path) 
     seen: set[tuple[object, ...]] = set()
     for stored in rows:
         condition, replicate, model = design.locate(stored["fit_id"])
-        fitter = DatasetFitter(design, condition, replicate, executable)
+        fitter = DatasetFitter(design, condition, replicate, program.executable, program.own)
         require_same_data(study, stored, fitter)
         kinds = {tuple(stored[name] for name in kind) for kind in _KINDS}
-        if stored["reason"] or model in known or (kinds <= seen and _is_enough(by_model[model])):
+        if (
+            stored["reason"]
+            or stored["mean"] is None
+            or model in known
+            or (kinds <= seen and _is_enough(by_model[model]))
+        ):
             continue
         seen |= kinds
         by_model[model].append(pair := (stored, fitter.row(model)))

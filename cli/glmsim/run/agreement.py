@@ -6,6 +6,7 @@ import numpy as np
 
 from glmsim.design.columns import FINGERPRINT, QUANTILES
 from glmsim.errors import GlmsimError
+from glmsim.fitting.methods import PYTHON
 from glmsim.numerics.elementary import Array
 from glmsim.run.rows import DatasetFitter, Row
 from glmsim.store.convergence import COLUMNS, Limits
@@ -13,10 +14,13 @@ from glmsim.store.record import Study
 
 MAX_ERRORS = 5  # Monte Carlo SEs; by chance, about one comparison in two million goes past this
 _ROUNDING = 1e-9
+_ESTIMATOR_DRAWS = 2000  # what the user's estimator is taken to be worth, as it has no ESS
 
 
 def require_same_data(study: Study, stored: Row, fitter: DatasetFitter) -> None:
-    for name, value in ({"redrawn_rows": math.nan} | fitter.data_columns()).items():
+    for name, value in ({"redrawn_rows": math.nan} | fitter.data_columns).items():
+        if isinstance(value, str):
+            continue
         floor = _ROUNDING * (name == FINGERPRINT)
         # Rows of format 1 have no fingerprint, and none has a table's coefficients.
         if stored.get(name) is not None and not math.isclose(
@@ -59,7 +63,9 @@ def disagreeing(by_model: dict[str, list[tuple[Row, Row]]]) -> list[str]:
 
 
 def has_converged(row: Row) -> bool:
-    return not (row.get("failure") or Limits().reason({name: row[name] for name in COLUMNS[1:]}))
+    if row.get("failure") or row.get("engine") == PYTHON:
+        return not row.get("failure")
+    return not Limits().reason({name: row[name] for name in COLUMNS[1:]})
 
 
 def z_scores(first: Row, second: Row) -> Array:
@@ -72,7 +78,9 @@ def z_scores(first: Row, second: Row) -> Array:
 
 
 def _estimates(row: Row) -> tuple[Array, Array]:
-    size = min(row["ess_bulk"], row["ess_tail"])
+    size = (
+        _ESTIMATOR_DRAWS if row.get("engine") == PYTHON else min(row["ess_bulk"], row["ess_tail"])
+    )
     p, q = np.array(list(QUANTILES.values())), np.array([row[name] for name in QUANTILES])
     errors = (np.sqrt(p * (1 - p) / size) * np.gradient(q, p))[1:-1]
     values = [row["mean"], *q[1:-1], q[-2] - q[1]]

@@ -6,9 +6,9 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
-from glmsim.engines.stan import program
 from glmsim.engines.stan.program import Program
 from glmsim.plan.shards import shard_edges
+from glmsim.run import programs
 from glmsim.run.admission import Admission, examine
 from glmsim.run.runner import allowed_cpus, run_shards
 from glmsim.run.stop import Stop
@@ -31,7 +31,7 @@ class Run:
         """None if there is nothing to fit. Writes nothing, so the plan may be a draft."""
         if not (scan.missing or redo_outdated):
             return None
-        compiled = program.for_models(scan.study.design.models.values())
+        compiled = programs.prepare(scan.study.design)
         return cls(scan, compiled, examine(scan, compiled, redo_outdated), redo_outdated)
 
     def finish(self, workers: int | None, progress: Progress) -> bool:

@@ -1,5 +1,6 @@
 """Redo one fit of a study, keeping its data and draws."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,9 @@ import pyarrow.compute as pc
 
 from glmsim.design.columns import FINGERPRINT
 from glmsim.errors import FitError, GlmsimError
+from glmsim.metrics.effect import Marginal
+from glmsim.numerics.elementary import Array
+from glmsim.run import programs
 from glmsim.run.agreement import agree, require_same_data
 from glmsim.run.rows import DatasetFitter
 from glmsim.store import layout
@@ -18,10 +22,13 @@ from glmsim.store.software import software
 from glmsim.tables.write import write_csv, write_parquet
 
 
-def replay(study: Study, fit_id: str, folder: Path, executable: Path) -> list[str]:
+def replay(study: Study, fit_id: str, folder: Path) -> list[str]:
     """Returns notes."""
     condition, replicate, model_id = study.design.locate(fit_id)
-    fitter = DatasetFitter(study.design, condition, replicate, executable)
+    program = programs.prepare(
+        replace(study.design, models={model_id: study.design.models[model_id]})
+    )
+    fitter = DatasetFitter(study.design, condition, replicate, program.executable, program.own)
     layout.require_not_own(folder, folder / "data.csv")
     notes = _compare(study, fitter, model_id)
     folder.mkdir(parents=True, exist_ok=True)
@@ -31,19 +38,34 @@ def replay(study: Study, fit_id: str, folder: Path, executable: Path) -> list[st
         order = dict.fromkeys([generator.response, generator.treatment, *sorted(table)])
         write_csv(pl.DataFrame({name: table[name] for name in order}), folder / "data.csv")
         (folder / "draws.parquet").unlink(missing_ok=True)  # it would belong to other data
-        fit = fitter.fit(model_id)
+        named = _draws(fitter, model_id)
     except FitError as error:
         raise GlmsimError(f"this fit has no draws: {error.reason} ({error})") from None
-    chains, length, _ = fit.draws.theta.shape
+    if not named:
+        return [*notes, "this estimator gives no draws, so there is only the data."]
+    chains, length = next(iter(named.values())).shape
     columns = {
         "chain": np.repeat(np.arange(1, chains + 1), length),
         "draw": np.tile(np.arange(1, length + 1), chains),
     }
-    named = {name: marginal.chains.ravel() for name, marginal in fit.marginals.items()}
-    columns |= {name: named.pop(name) for name in fit.posterior.layout.constants if name in named}
-    columns |= {f"`{name}`" if name in columns else name: draws for name, draws in named.items()}
+    columns |= {
+        f"`{name}`" if name in columns else name: draws.ravel() for name, draws in named.items()
+    }
     write_parquet(pl.DataFrame(columns), folder / "draws.parquet")
     return notes
+
+
+def _draws(fitter: DatasetFitter, model_id: str) -> dict[str, Array]:
+    """Each as chains × draws, the constants first."""
+    if model_id in fitter.design.methods:
+        belief = fitter.apply(model_id)[0]
+        return {"effect": np.atleast_2d(belief.chains)} if isinstance(belief, Marginal) else {}
+    fit = fitter.fit(model_id)
+    order = [
+        *(name for name in fit.posterior.layout.constants if name in fit.marginals),
+        *fit.marginals,
+    ]
+    return {name: fit.marginals[name].chains for name in order}
 
 
 def _compare(study: Study, fitter: DatasetFitter, model_id: str) -> list[str]:
@@ -52,10 +74,11 @@ def _compare(study: Study, fitter: DatasetFitter, model_id: str) -> list[str]:
     for origin, rows in Scan(study).batches([*design.schema.names, FINGERPRINT]):
         rows = rows.filter(pc.equal(rows["fit_id"], fit_id))
         for stored in rows.append_column("reason", Limits().reasons(rows)).to_pylist():
-            require_same_data(study, stored, fitter)
+            if not origin.changed_code(study, ""):
+                require_same_data(study, stored, fitter)
             causes = origin.outdated(study).get(model_id, [])
             is_own = origin.software.get("source") == software("")["source"]
-            if not (causes or is_own or stored["reason"]) and not agree(
+            if not (causes or is_own or stored["reason"] or stored["mean"] is None) and not agree(
                 [(stored, fitter.row(model_id))]
             ):
                 causes = ["this software does not reproduce it"]

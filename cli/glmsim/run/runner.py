@@ -71,7 +71,7 @@ def run_shards(
         # All start before any is sent the design, which can block until that worker is up.
         connections = cleanup.enter_context(_workers(len(first_jobs)))
         for connection, first in zip(connections, first_jobs, strict=True):
-            connection.send((study.design, program.executable))
+            connection.send((study.design, program))
             hand_out(connection, *first)
         cleanup.callback(save)
         saved_at = time.monotonic()

@@ -4,13 +4,13 @@ import contextlib
 import multiprocessing
 import os
 import signal
-import sys
 import tempfile
 import threading
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 from glmsim.errors import GlmsimError
+from glmsim.fitting import code
 from glmsim.run.rows import DatasetFitter
 
 
@@ -20,17 +20,23 @@ class Job(NamedTuple):
     model_ids: list[str]
 
 
+class _Left(BaseException):
+    """Unlike SystemExit, this is not taken for a bug in the user's code."""
+
+
 def work(connection: Connection) -> None:
     # Leaving by an exception kills a running CmdStan and removes the scratch files.
     signal.signal(signal.SIGTERM, _leave)
     threading.Thread(target=_leave_with_parent, daemon=True).start()
-    with contextlib.suppress(EOFError, ConnectionError):
+    with contextlib.suppress(EOFError, ConnectionError, _Left):
         try:
-            design, executable = connection.recv()
-            with tempfile.TemporaryDirectory(prefix="glmsim-") as tempfile.tempdir:
+            design, program = connection.recv()
+            with tempfile.TemporaryDirectory(prefix="glmsim-") as tempfile.tempdir, code.allowed():
                 while True:
                     job: Job = connection.recv()
-                    fitter = DatasetFitter(design, job.condition, job.replicate, executable)
+                    fitter = DatasetFitter(
+                        design, job.condition, job.replicate, program.executable, program.own
+                    )
                     for model_id in job.model_ids:
                         connection.send(fitter.row(model_id))
         except (GlmsimError, OSError, MemoryError) as error:
@@ -39,7 +45,7 @@ def work(connection: Connection) -> None:
 
 def _leave(*_: object) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second signal must not cut the clean-up short
-    sys.exit(1)
+    raise _Left
 
 
 def _leave_with_parent() -> None:

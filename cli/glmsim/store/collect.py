@@ -9,13 +9,15 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from glmsim.design.columns import CONDITION_FACTORS, ESTIMATE, MODEL_FACTORS, QUESTION_FACTORS
+from glmsim.design.design import Design
 from glmsim.design.spec import content_id
 from glmsim.errors import GlmsimError
 from glmsim.files import replacing
 from glmsim.plan.shards import count_by_shard, shard_edges
 from glmsim.store.checksum import parquet_writer
 from glmsim.store.convergence import Limits
-from glmsim.store.layout import EXCLUDED, RESULTS
+from glmsim.store.layout import ESTIMATES, EXCLUDED, RESULTS
 from glmsim.store.record import Study, limits_spec
 from glmsim.store.scan import Scan, describe_outdated
 
@@ -40,9 +42,14 @@ def collect(
     schema, with_reason = study.design.schema, study.design.schema.append(REASON)
     # Dictionaries only where values repeat: trying them on measurements doubles the time.
     repeating = [f.name for f in with_reason if f.type != pa.float64() and f.name != "fit_id"]
+    long_schema = by_question(schema.empty_table(), study.design).schema
     with (
         replacing(folder / RESULTS) as results_path,
         replacing(folder / EXCLUDED) as excluded_path,
+        replacing(folder / ESTIMATES) as estimates_path,
+        parquet_writer(
+            estimates_path, long_schema, use_dictionary=[*repeating, *QUESTION_FACTORS]
+        ) as estimates,
         parquet_writer(results_path, schema, use_dictionary=repeating) as results,
         parquet_writer(excluded_path, with_reason, use_dictionary=repeating) as excluded,
     ):
@@ -51,6 +58,7 @@ def collect(
             kept = rows.filter(pc.is_null(reasons))
             lost = rows.append_column(REASON, reasons).filter(pc.is_valid(reasons))
             results.write_table(kept)
+            estimates.write_table(by_question(kept, study.design))
             excluded.write_table(lost)
             outcome.kept += len(kept)
             outcome.lost.update(
@@ -70,6 +78,24 @@ def collect(
         for writer in (results, excluded):
             writer.add_key_value_metadata({STAMP_KEY: json.dumps(stamp)})
     return outcome
+
+
+def by_question(rows: pa.Table, design: Design) -> pa.Table:
+    """A row for each estimand and contrast that a fit has an estimate of."""
+    keys = ["fit_id", "dataset_id", "condition_id", "model_id", "replicate"]
+    keys += [*CONDITION_FACTORS, *design.truth_columns.values(), *MODEL_FACTORS, "method"]
+    parts = []
+    for question in design.questions:
+        own = rows.filter(pc.is_valid(rows[question.column("mean")]))
+        columns = {name: own[name] for name in keys}
+        columns["estimand"] = pa.repeat(pa.scalar(question.estimand), len(own))
+        columns["contrast"] = pa.repeat(pa.scalar(question.contrast or None, pa.string()), len(own))
+        columns |= {name: own[question.column(name)] for name in ESTIMATE}
+        columns |= {
+            f"decision_{n}": own[question.decision_column(n)] for n in design.aims.decisions
+        }
+        parts.append(pa.table(columns))
+    return pa.concat_tables(parts)
 
 
 def _oddities(scan: Scan) -> list[str]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from glmsim.design.columns import GLM
 from glmsim.errors import GlmsimError, InputError
 from glmsim.store import checksum, format1
 from glmsim.store.collect import REASON, STAMP_KEY, collect, plan_id
@@ -77,8 +78,10 @@ class Collection:
         schema = self.study.design.schema
         wanted = pl.Schema(schema.append(REASON) if name == EXCLUDED else schema)
         self._files[name].seek(0)
-        return pl.scan_parquet(self._files[name]).match_to_schema(
-            wanted, missing_columns="insert", extra_columns="ignore"
+        return (
+            pl.scan_parquet(self._files[name])
+            .match_to_schema(wanted, missing_columns="insert", extra_columns="ignore")
+            .with_columns(pl.col("method").fill_null(GLM))
         )
 
     @property

@@ -24,11 +24,12 @@ _KEYS |= {"shape": "data.shape", "n": "data.n"}
 def between(old: Design, new: Design) -> Iterator[str]:
     """The changes that would give the stored rows another meaning."""
     yield from _settings(old.seed, spec.sampler(old.settings), old.metrics, new)
+    yield from _aims(spec.aims(old.aims), new)
     if old.generator != new.generator:
         yield _generator(old, new)
 
-    priors = {model.prior.name: model.prior for model in old.models.values()}
-    for model in new.models.values():
+    priors = {model.prior.name: model.prior for model in old.glms.values()}
+    for model in new.glms.values():
         if priors.get(model.prior.name, model.prior) != model.prior:
             yield f"priors.{model.prior.name}: its distributions changed"
 
@@ -49,6 +50,7 @@ def with_shard(file: ShardFile, rows: pa.Table, new: Design) -> Iterator[str]:
     """The settings that the ids do not cover, as far as the file shows them."""
     if plan := file.origin.plan:
         yield from _settings(plan["seed"], plan["sampler"], plan["metrics"], new)
+        yield from _aims(plan, new)
         return
     if not format1.could_have_drawn(rows, spec.sampler(new.settings)):
         yield "sampler: the rows were made with another engine, or another number of draws"
@@ -94,6 +96,12 @@ def _settings(seed: int, sampler: spec.Spec, metrics: list[str], new: Design) ->
         yield _change("metrics", metrics, new.metrics)
 
 
+def _aims(before: spec.Spec, new: Design) -> Iterator[str]:
+    now = spec.aims(new.aims)
+    for key in (key for key in ("estimands", "decisions") if before.get(key) != now.get(key)):
+        yield _change(key, before.get(key), now.get(key))
+
+
 def _change(key: str, before: object, after: object) -> str:
     was, now = ("unset" if value is None else label(value) for value in (before, after))
     return f"{key}: was {was}, now {now}"
@@ -104,6 +112,8 @@ def _labels(condition: Condition) -> tuple[object, ...]:
 
 
 def _generator(old: Design, new: Design) -> str:
+    if old.generator.own_code or new.generator.own_code:
+        return "generator: its treatment or response changed, or another kind took its place"
     if not (isinstance(old.generator, Graph) and isinstance(new.generator, Graph)):
         return "table: its rows, the columns in use, its formula or its treatment changed"
     names = sorted({v.name for v in set(old.generator.variables) ^ set(new.generator.variables)})

@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from glmsim.fitting.methods import PYTHON
+
 COLUMNS = ["failure", "rhat", "ess_bulk", "ess_tail", "divergences"]
 
 
@@ -38,5 +40,8 @@ class Limits:
             "low ESS": ~((bulk > self.min_ess) & (tail > self.min_ess)),
             "divergences": ~(divergences <= self.max_divergences),
         }
+        if "engine" in rows.column_names:  # the user's estimator has no chains
+            has_chains = pc.not_equal(rows["engine"], PYTHON).fill_null(True).to_numpy()
+            failed = {reason: is_so & has_chains for reason, is_so in failed.items()}
         first = np.select(list(failed.values()), range(len(failed)), len(failed))
         return pc.coalesce(rows["failure"], pa.array([*failed, None], pa.string()).take(first))

@@ -76,7 +76,7 @@ def _is_consistent(old: Spec, stored: Spec) -> bool:
     stated = {key: value for key, value in stored["sampler"].items() if value is not None}
     return (
         [condition.id for condition in design.conditions] == ids
-        and all(key == spec.model_id(model) for key, model in design.models.items())
+        and all(key == spec.model_id(model) for key, model in design.glms.items())
         and all(_spells(model["formula"]) for model in stored["models"].values())
         and design.left_out.keys() <= {condition.id for condition in design.conditions}
         and all(set(models) <= design.models.keys() for models in design.left_out.values())

@@ -6,9 +6,9 @@ from pathlib import Path
 from glmsim.errors import InputError
 
 RECORD, SHARDS, JOBS, LOCK = "study.json", "shards", "slurm", ".lock"
-RESULTS, EXCLUDED = "results.parquet", "excluded.parquet"
+RESULTS, EXCLUDED, ESTIMATES = "results.parquet", "excluded.parquet", "estimates.parquet"
 PAGE, ASSETS, ASSET_INDEX = "report.html", "report", ".written"
-_OWN = (RECORD, SHARDS, JOBS, LOCK, RESULTS, EXCLUDED, PAGE)
+_OWN = (RECORD, SHARDS, JOBS, LOCK, RESULTS, EXCLUDED, ESTIMATES, PAGE)
 
 
 def listing(folder: Path) -> list[Path]:

@@ -36,14 +36,18 @@ def expand_into(path: Path, folder: Path, replicates: int | None, engine: str | 
         conditions = {condition.id for condition in expanded.design.conditions}
         return len(conditions & stored[0]) * len(expanded.design.models.keys() & stored[1])
 
-    former = expand(path, replicates, engine, as_format_1=True)
-    try:
-        current = expand(path, replicates, engine)
-    except InputError:
-        if not overlap(former):
-            raise
-        return former
-    return max(current, former, key=overlap)
+    found, refusals = [], []
+    for as_format_1 in (False, True):
+        try:
+            found.append(expanded := expand(path, replicates, engine, as_format_1))
+        except InputError as error:
+            refusals.append(error)
+            continue
+        if overlap(expanded) == len(stored[0]) * len(stored[1]):
+            return expanded
+    if refusals and not any(map(overlap, found)):
+        raise refusals[0]
+    return max(found, key=overlap)
 
 
 def _stored_ids(folder: Path, old: Study | None) -> tuple[set[str], set[str]]:
@@ -52,7 +56,7 @@ def _stored_ids(folder: Path, old: Study | None) -> tuple[set[str], set[str]]:
     if old and paths:
         return {condition.id for condition in old.design.conditions}, set(old.design.models)
     found: tuple[set[str], set[str]] = set(), set()
-    schema = row_schema([], [])
+    schema = row_schema({}, [])
     for path in paths:
         with contextlib.suppress(DamagedError, FileNotFoundError):
             rows = ShardFile(path).rows(pa.schema(map(schema.field, ("condition_id", "model_id"))))
@@ -82,7 +86,11 @@ def draft(expanded: Expanded, folder: Path, shards: int | None = None) -> Study:
     design, config, old = expanded.design, expanded.config, existing(folder)
     record = Record(
         name=config.name,
-        identity=spec.content_id(spec.sampler(design.settings), metric_columns(design.metrics)),
+        identity=spec.content_id(
+            spec.sampler(design.settings),
+            metric_columns(design.metrics),
+            *spec.aims(design.aims).items(),
+        ),
         design=design,
         limits=Limits(**config.convergence.model_dump()),
         shards=min(shards, design.datasets) if shards else shard_count(design),

@@ -12,6 +12,7 @@ from glmsim.design.design import Design
 from glmsim.distributions.families import FAMILIES
 from glmsim.distributions.links import LINKS
 from glmsim.errors import InputError
+from glmsim.fitting.estimands import NULLS
 from glmsim.fitting.metrics import METRICS
 from glmsim.store import checksum, format1, layout
 from glmsim.store.convergence import Limits
@@ -67,11 +68,15 @@ def _read(content: spec.Spec) -> Record:
 def _is_understood(record: Record, content: spec.Spec) -> bool:
     """A later version may add keys and families to this format; none may be passed over."""
     design = record.design
-    members: list[Any] = [*design.conditions, *design.models.values()]
+    members: list[Any] = [
+        *design.glms.values(),
+        *(c for c in design.conditions if not design.generator.own_code),
+    ]
     return (
         _write(record) == content
         and all(member.family in FAMILIES and member.link in LINKS for member in members)
         and set(design.metrics) <= set(METRICS)
+        and set(design.aims.estimands) <= set(NULLS)
     )
 
 

@@ -17,8 +17,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from glmsim.design import spec
-from glmsim.design.columns import FINGERPRINT
+from glmsim.design.columns import FINGERPRINT, GLM
 from glmsim.files import replacing
+from glmsim.fitting.code import Code
 from glmsim.store import checksum, format1, layout, revisions
 from glmsim.store.record import Study
 from glmsim.store.software import Software
@@ -43,7 +44,8 @@ class Origin:
     def of(cls, study: Study, software: Software) -> "Origin":
         record, design = study.record, study.design
         plan = {"seed": design.seed, "sampler": spec.sampler(design.settings)}
-        plan |= {"metrics": design.metrics, "outdated": record.outdated}
+        plan |= {"metrics": design.metrics, "outdated": record.outdated} | spec.aims(design.aims)
+        plan |= {"code": {key: code.digest for key, code in design.codes.items()}}
         return cls(record.identity, software, len(revisions.REVISIONS), plan)
 
     @cached_property
@@ -57,11 +59,23 @@ class Origin:
     def read(cls, content: spec.Spec) -> "Origin":
         return cls(**{name: content[name] for name in _ORIGIN})
 
+    def changed_code(self, study: Study, key: str) -> Code | None:
+        """The user's file for that key of `Design.codes`, if another version made the rows."""
+        code, digest = study.design.codes.get(key), self.plan.get("code", {}).get(key)
+        return code if code and digest and digest != code.digest else None
+
     def outdated(self, study: Study) -> dict[str, list[str]]:
         """By model id, why today's software would make other rows."""
         found = {}
-        for key, model in study.design.models.items():
-            causes = revisions.changes_since(self.revision, model, study.design)
+        for key in study.design.models:
+            is_glm = key in study.design.glms
+            causes = (
+                revisions.changes_since(self.revision, study.design.glms[key], study.design)
+                if is_glm
+                else []
+            )
+            changed = (c for k in ("", key) if (c := self.changed_code(study, k)))
+            causes += dict.fromkeys(f"{code.file} has changed" for code in changed)
             if key in study.record.outdated.get(self.software_id, []):
                 causes.append("later software did not reproduce them")
             if causes:
@@ -112,6 +126,8 @@ def conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:
     """With just these columns. One that the rows are older than is null."""
     present = set(rows.column_names)
     columns = [rows[f.name] if f.name in present else pa.nulls(len(rows), f.type) for f in schema]
+    if "method" in schema.names and "method" not in present:
+        columns[schema.names.index("method")] = pa.repeat(GLM, len(rows))
     return pa.table(columns, schema)
 
 

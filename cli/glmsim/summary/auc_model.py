@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from scipy import linalg, special
 
+from glmsim.design.columns import QUANTILES
 from glmsim.distributions.families import FAMILIES
 from glmsim.distributions.links import LINKS
 from glmsim.distributions.parameters import MU
@@ -23,7 +24,7 @@ from glmsim.summary.fits import Fits
 from glmsim.summary.grouping import codes
 from glmsim.summary.measures import RATES, summarize
 
-LINEAR = "normal_identity"
+LINEAR = "normal:identity"
 _INTERACTIONS = (["fit_link", "data_link"], ["fit_family", "data_family"])
 _MAX_CELLS, _MAX_COLUMNS = 20_000, 200
 _JACKKNIFE_GROUPS = 20
@@ -88,8 +89,11 @@ def fit_auc_model(fits: Fits, factors: list[str]) -> AucModel | None:
     coefficients = posterior.coefficients(draws.theta.reshape(-1, posterior.dimension))
     coefficients = coefficients[:, posterior.layout.mu]
 
+    wanted = map(fits.question.column, ("effect", "mean", *QUANTILES))
+    held = fits.rows.with_columns(map(fits.series, wanted))
+
     def refit(group: int) -> Array:
-        rest = fits.rows.filter(pl.col("replicate") % _JACKKNIFE_GROUPS != group)
+        rest = held.filter(pl.col("replicate") % _JACKKNIFE_GROUPS != group)
         found = _cell_aucs(replace(fits, rows=rest), factors)
         auc = cells.select(factors).join(
             found, on=factors, how="left", nulls_equal=True, maintain_order="left"

@@ -7,9 +7,10 @@ import polars as pl
 from scipy import special
 
 from glmsim.summary import verdicts
+from glmsim.summary.calibration import calibration
 from glmsim.summary.fits import Fits
 from glmsim.summary.measures import RATES, power_gaps, summarize
-from glmsim.summary.sample_size import sample_sizes
+from glmsim.summary.sample_size import decision_sizes, sample_sizes
 from glmsim.summary.selection import criteria, selection
 from glmsim.summary.verdicts import HAS_TRUE_NULL, HEAVY_LOSS, LOST_SHARE
 
@@ -42,6 +43,9 @@ class Findings:
     sample_sizes: pl.DataFrame | None
     selection: pl.DataFrame | None
     truncated: pl.DataFrame
+    decisions: dict[str, pl.DataFrame]  # each one's rate, by model and effect
+    decision_sizes: pl.DataFrame | None
+    calibration: pl.DataFrame
     heavy_losses: pl.DataFrame  # each model's worst condition, if it lost many fits there
 
     @classmethod
@@ -50,7 +54,11 @@ class Findings:
         failures = verdicts.failures(fits, cells)
         models = verdicts.verdicts(fits, cells, failures)
         has_curve = "n" in fits.data_factors and not fits.selected["_is_null"].all()
-        has_choice = criteria(fits) and fits.selected.n_unique(["fit_family", "fit_link"]) > 1
+        has_choice = (
+            criteria(fits)
+            and fits.question.is_first
+            and fits.selected.n_unique(["fit_family", "fit_link"]) > 1
+        )
         shares = summarize(fits, [*fits.model_factors, *fits.condition_factors], ())
         shares = shares.with_columns(share=LOST_SHARE).filter(pl.col("share") > HEAVY_LOSS)
         return cls(
@@ -62,6 +70,11 @@ class Findings:
             sample_sizes(fits) if has_curve else None,
             selection(fits, fits.model_factors[2:]) if has_choice else None,
             truncated(fits),
+            _decisions(fits),
+            decision_sizes(fits)
+            if "n" in fits.data_factors and fits.study.design.aims.decisions
+            else None,
+            calibration(fits),
             shares.sort("share", descending=True).unique(
                 fits.model_factors, keep="first", maintain_order=True
             ),
@@ -71,14 +84,25 @@ class Findings:
 def truncated(fits: Fits) -> pl.DataFrame:
     """The conditions that redraw many rows, the worst first."""
     redrawn = pl.col("redrawn_rows").cast(pl.Float64)
-    means = fits.rows.group_by(_condition=pl.col("condition_id").cast(pl.UInt32)).agg(
-        redrawn.mean()
+    rows = pl.DataFrame(
+        {"_condition": fits.column("_condition"), "redrawn_rows": fits.series("redrawn_rows")}
     )
+    means = rows.group_by("_condition").agg(redrawn.mean())
     conditions = fits.selected.unique("_condition").join(means, on="_condition")
     shares = conditions.with_columns(redrawn_share=redrawn / (redrawn + pl.col("n")))
     return shares.filter(pl.col("redrawn_share") > TRUNCATED).sort(
         "redrawn_share", "_condition", descending=True
     )
+
+
+def _decisions(fits: Fits) -> dict[str, pl.DataFrame]:
+    names = fits.study.design.aims.decisions
+    table = (
+        summarize(fits, [*fits.model_factors, "effect_label"], ("decisions",))
+        if names
+        else pl.DataFrame()
+    )
+    return {name: table.drop_nulls(f"decision_{name}") for name in names}
 
 
 def _ranking(fits: Fits, sound: pl.DataFrame) -> Ranking | None:

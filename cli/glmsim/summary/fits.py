@@ -1,15 +1,18 @@
 """A study's collected rows as arrays, tied to the design's table of cells."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from glmsim.config.names import canonical, family_name
-from glmsim.design.columns import CONDITION_FACTORS, MODEL_FACTORS, QUANTILES
+from glmsim.design.columns import CONDITION_FACTORS, ESTIMATE, GLM, MODEL_FACTORS, QUANTILES
+from glmsim.design.questions import Question
 from glmsim.distributions.priors import label
 from glmsim.errors import InputError, unknown
+from glmsim.fitting.estimands import COEFFICIENT
 from glmsim.fitting.metrics import metric_columns
 from glmsim.formula.parse import parse_formula
 from glmsim.numerics.elementary import Array
@@ -22,8 +25,15 @@ RULES = ("fit", "replicate", "none")
 EFFECT_FACTORS = ("effect", "effect_label")
 
 
+# A larger study reads each column when it is needed, so that it never holds them all.
+_MOST_HELD_ROWS = 2_000_000
+_FROM_NULL = ("effect", "mean", *QUANTILES)
+
+
 @dataclass(frozen=True)
 class Fits:
+    """The answers to one question. Estimates and truths are measured from its null value."""
+
     study: Study
     collection: Collection
     cells: pl.DataFrame
@@ -31,26 +41,42 @@ class Fits:
     rule: str = "fit"
     chosen: Array | None = None  # the cells left by `where`
     judged: Array | None = None
+    question: Question = field(default_factory=Question)
 
     @classmethod
     def load(cls, study: Study) -> "Fits":
-        collection = Collection.open(study)
-        design = study.design
-        measured = ["effect", "mean", "sd", *QUANTILES, "bias", "rmse", "cpu_seconds"]
-        wanted: list[pl.Expr | str] = [
-            pl.col("condition_id").cast(pl.Enum([c.id for c in design.conditions])).to_physical(),
-            pl.col("model_id").cast(pl.Enum(list(design.models))).to_physical(),
-            pl.col("replicate").cast(pl.Int32) - 1,
-            pl.col("engine").cast(pl.Categorical),
-            pl.col("redrawn_rows").cast(pl.Float32),
-            *(name for name in [*measured, *metric_columns(design.metrics)] if name != "q50"),
-        ]
-        kept, lost = map(collection.scan, (RESULTS, EXCLUDED))
-        parts = [kept.select(wanted), lost.select(*wanted, pl.col("reason").cast(pl.Categorical))]
-        rows = pl.concat(parts, how="diagonal").collect()
-        positions = rows["condition_id"].to_numpy(), rows["model_id"].to_numpy()
-        cell = (np.cumsum(design.slots.wanted).reshape(len(design.conditions), -1) - 1)[positions]
-        return cls(study, collection, cell_table(design), rows.with_columns(_cell=cell))
+        collection, design = Collection.open(study), study.design
+        cell = (
+            np.cumsum(design.slots.wanted, dtype=np.int32).reshape(len(design.conditions), -1) - 1
+        )
+        ids = {"condition_id": [c.id for c in design.conditions], "model_id": list(design.models)}
+        places = (
+            _read(collection, pl.col(n).cast(pl.Enum(known)).to_physical())
+            for n, known in ids.items()
+        )
+        rows = pl.DataFrame({"_cell": cell[tuple(part.to_series().to_numpy() for part in places)]})
+        wanted: list[pl.Expr | str] = [pl.col("replicate").cast(pl.Int32) - 1]
+        if len(rows) <= _MOST_HELD_ROWS:
+            wanted += [
+                *map(design.questions[0].column, ESTIMATE),
+                *metric_columns(design.metrics),
+                "redrawn_rows",
+            ]
+        rows = rows.hstack(_read(collection, *wanted))
+        lost = collection.scan(EXCLUDED).select(pl.col("reason").cast(pl.Categorical)).collect()
+        reasons = pl.concat([lost.clear(len(rows) - len(lost)), lost])
+        first = design.questions[0]
+        return cls(
+            study, collection, cell_table(design, first), rows.hstack(reasons), question=first
+        )
+
+    def asking(self, question: Question) -> "Fits | None":
+        """With just the cells that answer it, or None if none of those chosen does."""
+        cells = self.cells if question == self.question else cell_table(self.study.design, question)
+        view = replace(self, cells=cells, question=question)
+        if cells["_is_asked"].all():
+            return view
+        return view.among(pl.col("_is_asked")) if view.selected["_is_asked"].any() else None
 
     @property
     def factors(self) -> list[str]:
@@ -66,7 +92,7 @@ class Fits:
         cells = self.selected.unique("_condition")
         names: list[str] = []
         for name in self.factors:
-            if name in (*MODEL_FACTORS, *EFFECT_FACTORS):
+            if name in (*MODEL_FACTORS, *EFFECT_FACTORS, "method"):
                 continue
             known = [] if name in CONDITION_FACTORS else list(CONDITION_FACTORS)
             known = list(dict.fromkeys(known + names * bool(known)))
@@ -84,7 +110,8 @@ class Fits:
 
     @cached_property
     def model_factors(self) -> list[str]:
-        varying = [name for name in MODEL_FACTORS[2:] if self.selected[name].n_unique() > 1]
+        glms = self.selected.filter(method=GLM)
+        varying = [name for name in MODEL_FACTORS[2:] if glms[name].n_unique() > 1]
         return ["fit_family", "fit_link", *varying]
 
     def factor(self, name: str) -> str:
@@ -98,9 +125,12 @@ class Fits:
         if name == "effect" and set(levels) <= set(self.cells["effect_label"]):
             name = "effect_label"
         present = {label(level): level for level in self.cells[name].unique(maintain_order=True)}
-        spell = {"formula": lambda text: parse_formula(text).text}.get(name, str.strip)
+        spell: Callable[[str], str] = {"formula": lambda text: parse_formula(text).text}.get(
+            name, str.strip
+        )
         picked = []
-        for text in map(family_name if name.endswith("_family") else spell, levels):
+        spell = family_name if name.endswith("_family") else spell
+        for text in (level if level in present else spell(level) for level in levels):
             spellings = [key for key in present if key in (text, canonical(text))]
             if not spellings:
                 raise InputError(unknown(name, text, present))
@@ -116,9 +146,21 @@ class Fits:
 
     def column(self, name: str) -> Array:
         """For each row, a result (NaN where null) or a property of its cell."""
-        if name in self.rows.columns:
-            return self.rows[name].to_numpy()
-        return self.cells[name].to_numpy()[self.cell]
+        if name in ESTIMATE:
+            values = self.series(self.question.column(name)).to_numpy()
+            return (
+                values - self.question.null if self.question.null and name in _FROM_NULL else values
+            )
+        if name in self.cells.columns:
+            return self.cells[name].to_numpy()[self.cell]
+        return self.series(name).to_numpy()
+
+    def series(self, name: str) -> pl.Series:
+        return (
+            self.rows[name]
+            if name in self.rows.columns
+            else _read(self.collection, name).to_series()
+        )
 
     @cached_property
     def cell(self) -> Array:
@@ -126,7 +168,7 @@ class Fits:
 
     @cached_property
     def dataset(self) -> Array:
-        conditions = self.column("condition_id").astype(np.int64)
+        conditions = self.column("_condition").astype(np.int64)
         return conditions * self.study.design.replicates + self.column("replicate")
 
     @cached_property
@@ -136,9 +178,10 @@ class Fits:
     @cached_property
     def _sound(self) -> Array:
         """The rows that are good enough in themselves, whatever their dataset's other fits did."""
-        if self.rule == "none":
-            return np.isfinite(self.column("mean"))
-        return self.rows["reason"].is_null().to_numpy()
+        has_converged = self.rows["reason"].is_null().to_numpy()
+        if self.rule != "none" and self.question.estimand == COEFFICIENT:
+            return has_converged
+        return np.isfinite(self.column("mean")) & (has_converged | (self.rule == "none"))
 
     @cached_property
     def usable(self) -> Array:
@@ -177,11 +220,19 @@ class Fits:
 
     @cached_property
     def reference(self) -> Array:
-        """Each row's partner of the correctly specified model, with its own formula for want of
-        that.
-        """
+        """Each row's partner of the true model; failing that, one with the row's own formula."""
         has_formula = pl.col("_has_true_formula")
         wanted = pl.when(has_formula.any().over("_condition")).then(pl.lit("")).otherwise("formula")
-        view = replace(self, cells=self.cells.with_columns(_wanted=wanted))
+        # The user's own methods have no prior, and are set against the first.
+        first = pl.col("prior").filter(pl.col("method") == GLM).first().fill_null("")
+        prior = pl.when(pl.col("method") == GLM).then("prior").otherwise(first)
+        view = replace(self, cells=self.cells.with_columns(_wanted=wanted, prior=prior))
         is_true = pl.col("_is_true_model") & (has_formula | (pl.col("_wanted") != ""))
         return view.partners(is_true, ["prior", "_wanted"])
+
+
+def _read(collection: Collection, *columns: pl.Expr | str) -> pl.DataFrame:
+    """The kept rows, and then the excluded."""
+    return pl.concat(
+        collection.scan(name).select(columns) for name in (RESULTS, EXCLUDED)
+    ).collect()

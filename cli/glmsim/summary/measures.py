@@ -14,7 +14,7 @@ from glmsim.summary.montecarlo import Estimate, Pool
 INTERVALS = {95: ("q025", "q975"), 90: ("q05", "q95"), 80: ("q10", "q90"), 50: ("q25", "q75")}
 # Criteria grow with n, and scores with the size of y.
 METRIC_SCALE = ("n", "shape", "location")
-PARTS = ("rates", "estimation", "paired", "metrics")
+PARTS = ("rates", "estimation", "paired", "metrics", "decisions")
 RATES = PARTS[:1]
 
 
@@ -32,13 +32,28 @@ def summarize(fits: Fits, by: list[str], parts: tuple[str, ...] = PARTS) -> pl.D
     planned = np.bincount(groups.group_of_cell) * fits.study.design.replicates
     groups.add_column("fits_planned", planned)
     groups.add_counts("fits", groups.pool())
-    steps = dict(zip(PARTS, (_rates, _estimation, _paired, _metrics), strict=True))
+    steps = dict(zip(PARTS, (_rates, _estimation, _paired, _metrics, _decisions), strict=True))
     for part in parts:
         steps[part](groups)
-    pool = groups.pool(used=np.isfinite(redrawn := fits.column("redrawn_rows")))
-    redrawn = redrawn[pool.rows]
-    groups.add("redrawn_share", pool.mean(redrawn / (redrawn + fits.column("n")[pool.rows])))
+    if parts == PARTS:
+        _redrawn(groups)
     return groups.table().with_columns(other_target=groups.labels("_other_target"))
+
+
+def _redrawn(groups: Grouping) -> None:
+    shares = groups.fits.column("redrawn_rows") * 1.0
+    shares /= shares + groups.fits.column("n")
+    pool = groups.pool(used=np.isfinite(shares))
+    groups.add("redrawn_share", pool.mean(shares[pool.rows]))
+
+
+def _decisions(groups: Grouping) -> None:
+    fits = groups.fits
+    for name in fits.study.design.aims.decisions:
+        is_met = fits.series(fits.question.decision_column(name))
+        pool = groups.pool(is_met.is_not_null().to_numpy() | ~fits.usable)
+        groups.add_counts(f"decision_{name}", pool)
+        groups.add_rate(f"decision_{name}", pool, is_met.fill_null(False).to_numpy())
 
 
 def rejects(fits: Fits, level: int = 95) -> Array:
@@ -117,7 +132,7 @@ def _auc(groups: Grouping, nulls: Pool, others: Pool, rejected: Array) -> Estima
 
 def _comparable(groups: Grouping) -> tuple[Array, Array]:
     """Whether each group has one link scale, and whether it also has one true effect."""
-    one_scale = groups.distinct("data_link", SAME_SCALE) == 1
+    one_scale = groups.distinct("_scale", SAME_SCALE) == 1
     return one_scale, one_scale & (groups.distinct("effect", SAME_SCALE) == 1)
 
 
@@ -134,6 +149,12 @@ def _estimation(groups: Grouping) -> None:
     groups.add("mse", pool.mean(error**2), one_scale)
     groups.add("model_se", pool.root_mean(fits.column("sd")[pool.rows] ** 2), one_scale)
     groups.add_rate("coverage", pool, covers(fits, truth))
+    widths = fits.column("q975")[pool.rows] - fits.column("q025")[pool.rows]
+    groups.add("width95", pool.mean(widths), one_scale)
+    found = groups.pool(fits.column("_same_scale") & ~fits.column("_is_null") & rejects(fits))
+    groups.add(
+        "exaggeration", found.mean(np.abs(fits.column("mean")[found.rows] / truth[found.rows]))
+    )
 
     # These two are about each cell's own mean, so that a pooled group's differences in bias
     # do not pass for noise.

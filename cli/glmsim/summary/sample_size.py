@@ -48,6 +48,44 @@ def sample_sizes(fits: Fits) -> pl.DataFrame:
     return pl.DataFrame(rows, schema=schema, orient="row")
 
 
+def decision_sizes(fits: Fits) -> pl.DataFrame:
+    """For each decision, model and truth, the n from which its rate stays at the target or above.
+
+    A rule can have any curve, so n is interpolated and never extrapolated.
+    """
+    keys = [
+        *fits.model_factors,
+        *(name for name in fits.data_factors if name != "n"),
+        "effect_label",
+    ]
+    table, rows = summarize(fits, [*keys, "n"], ("decisions",)).sort("n"), []
+    for name, decision in fits.study.design.aims.decisions.items():
+        rate = f"decision_{name}"
+        for levels, part in table.drop_nulls(rate).group_by(keys, maintain_order=True):
+            n, edge = part["n"].to_numpy(), 0.5 / part[f"{rate}_used"].to_numpy()
+            rates = (
+                part[rate + end].to_numpy().clip(edge, 1 - edge) for end in ("", "_upper", "_lower")
+            )
+            needed, least, most = (_stays_above(n, own, decision.target) for own in rates)
+            is_smallest = needed == n[0]
+            least = None if is_smallest else least or int(n[-1])
+            rows.append((name, decision.target, *levels, needed, least, most))
+    schema = {"decision": pl.String(), "target": pl.Float64()} | {
+        key: table.schema[key] for key in keys
+    }
+    sizes = dict.fromkeys(("n_needed", "n_lower", "n_upper"), pl.Int64())
+    return pl.DataFrame(rows, schema=schema | sizes, orient="row")
+
+
+def _stays_above(n: Array, rates: Array, target: float) -> int | None:
+    short = np.flatnonzero(rates < target)
+    if not short.size or short[-1] == len(n) - 1:
+        return None if short.size else int(n[0])
+    around = slice(short[-1], short[-1] + 2)
+    root = np.interp(special.ndtri(target), special.ndtri(rates[around]), np.sqrt(n[around]))
+    return math.ceil(root**2)
+
+
 def _reaches_target(n: Array, power: Array, is_measured: Array) -> int | None:
     """The probit of power is close to a straight line in √n that starts from -1.96."""
     score, root = np.append(-1.96, special.ndtri(power)), np.append(0, np.sqrt(n))

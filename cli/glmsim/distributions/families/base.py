@@ -95,6 +95,11 @@ class Family(ABC):
         return False
 
     @classmethod
+    def has_costly_mean(cls, link: Link) -> bool:
+        """Whether it takes special functions or an integral, and so is worth tabulating."""
+        return cls._mean is not Family._mean and cls.centre == "median" and len(cls.parameters) == 1
+
+    @classmethod
     def takes(cls, link: Link, y: Array, trials: Array) -> Array:
         """Which of these responses it can be fitted to."""
         return cls.support(link).contains(y) & (y <= trials if cls.has_trials else True)
@@ -122,7 +127,8 @@ class Family(ABC):
             else truth[p.name]
             for p in cls.parameters
         )
-        eta = link.eta(np.asarray(truth["location"], dtype=float)) + shifts.get("mu", 0.0)
+        level = truth.get("intercept") or link.eta(np.asarray(truth["location"], dtype=float))
+        eta = level + shifts.get("mu", 0.0)
         return cls(link, eta, *values, trials=truth.get("trials", 1.0))
 
     @classmethod

@@ -43,7 +43,7 @@ class Binomial(Discrete):
         return np.where(y < self.trials, lower, 0.0), np.where(y < self.trials, upper, -np.inf)
 
     def _mean(self) -> Array:
-        return self.trials * self.mu
+        return self.trials.astype(np.result_type(self.eta, 1.0)) * self.mu
 
     def _sample(self, rng: np.random.Generator) -> Array:
         return rng.binomial(self.trials.astype(np.int64), self._chance(rng), self.shape) * 1.0

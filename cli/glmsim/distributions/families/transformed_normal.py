@@ -7,9 +7,6 @@ from glmsim.distributions.links import POSITIVE_LINKS, UNIT_LINKS, Link
 from glmsim.numerics.elementary import Array
 from glmsim.numerics.tails import Tails
 
-# The trapezoid rule converges geometrically for a smooth function against a normal density.
-_GRID = np.linspace(-8, 8, 641)
-
 
 class TransformedNormal(Family):
     """link(y) is normal with mean eta and sd phi, so mu is the median of y.
@@ -29,6 +26,10 @@ class TransformedNormal(Family):
     def is_linear(cls, link: Link) -> bool:
         return True
 
+    @classmethod
+    def has_costly_mean(cls, link: Link) -> bool:
+        return link.name != "log"
+
     def _log_density(self, y: Response) -> Array:
         error = y.term(self.link.eta) - self.eta
         return normal_log_density(error**2, self.phi) + y.term(self.link.log_slope)
@@ -42,9 +43,13 @@ class TransformedNormal(Family):
     def _mean(self) -> Array:
         if self.link.name == "log":
             return np.exp(self.eta + self.phi**2 / 2)
-        weights = np.exp(-(_GRID**2) / 2)
-        values = self.link.mu(self.eta[..., None] + self.phi[..., None] * _GRID)
-        return values @ (weights / weights.sum())
+        # The trapezoid rule converges geometrically, once its step is short beside the link's bend.
+        step = float(np.clip(0.3 / self.phi.max(), 0.025, 0.5))
+        grid = np.arange(-8, 8 + step, step)
+        weights = np.exp(-(grid**2) / 2)
+        return self.link.mu(self.eta[..., None] + self.phi[..., None] * grid) @ (
+            weights / weights.sum()
+        )
 
     def _square_integral(self) -> Array:
         slope = self.link.mean_slope(self.eta, self.phi**2 / 2)

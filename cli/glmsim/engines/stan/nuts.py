@@ -41,6 +41,8 @@ class Nuts:
     learn_metric: bool
     # The program looks for a runaway only in the iterations that it writes out.
     watch_warmup: bool
+    reach: float = 1.5  # of the random starting point
+    digits: int = 6  # enough for draws that are standardised
 
     def arguments(self) -> list[str]:
         adapts = self.adapt_delta is not None and self.warmup > 0
@@ -54,20 +56,29 @@ class Nuts:
             f"sample num_chains={self.chains} num_samples={self.draws} num_warmup={self.warmup} "
             f"save_warmup={int(self.watch_warmup)} adapt {adaptation} algorithm=hmc engine=nuts "
             f"max_depth={self.max_treedepth} metric={'diag_e' if self.learn_metric else 'unit_e'} "
-            f"stepsize={self.step_size} init=1.5"
+            f"stepsize={self.step_size} init={self.reach}"
         ).split()
 
 
 def run_nuts(
-    executable: Path, data: dict[str, Any], nuts: Nuts, seed: int, cpu_limit: float
+    executable: Path,
+    data: dict[str, Any],
+    nuts: Nuts,
+    seed: int,
+    cpu_limit: float,
+    columns: list[str],
 ) -> tuple[Array, int]:
-    """The draws of z as chains × draws × dimension, and the number of divergences among them."""
+    """The draws as chains × draws × columns, and the number of divergences among them.
+
+    Raises LookupError for a column that the program does not write.
+    """
     with tempfile.TemporaryDirectory(prefix="glmsim-fit-") as scratch:
         folder = Path(scratch)
         (folder / "data.json").write_text(json.dumps(data))
         outputs = [f"chain{chain}.csv" for chain in range(nuts.chains)]
         # Progress goes to a pipe, so that the program dies of SIGPIPE if this process is killed.
-        files = f"data file=data.json output file={','.join(outputs)} sig_figs=6 refresh=500"
+        files = f"data file=data.json output file={','.join(outputs)} refresh=500"
+        files += f" sig_figs={nuts.digits}"
         command = [str(executable), *nuts.arguments(), *files.split(), "random", f"seed={seed}"]
         result = subprocess.run(
             ["/bin/sh", "-c", _LIMITED, str(math.ceil(cpu_limit)), *command],
@@ -77,7 +88,9 @@ def run_nuts(
             text=True,
         )
         _raise_for_status(result, cpu_limit)
-        table = np.array([_read(folder / name, data["D"], nuts) for name in outputs])
+        table = np.array(
+            [_read(folder / name, ["divergent__", *columns], nuts) for name in outputs]
+        )
     return table[..., 1:], int(table[..., 0].sum())
 
 
@@ -99,13 +112,14 @@ def _raise_for_status(result: subprocess.CompletedProcess[str], cpu_limit: float
         raise GlmsimError(f"CmdStan was stopped, or could not run (status {status}): {last_words}")
 
 
-def _read(path: Path, dimension: int, nuts: Nuts) -> Array:
+def _read(path: Path, columns: list[str], nuts: Nuts) -> Array:
     cut_short = GlmsimError(f"CmdStan could not write all of {path}; is that disk full?")
     text = path.read_bytes()
     header, *lines = [line for line in text.splitlines() if not line.startswith(b"#")] or [b""]
     if b"(Total)" not in text[-300:] or len(lines) != nuts.draws + nuts.warmup * nuts.watch_warmup:
         raise cut_short
-    columns = ["divergent__", *(f"z.{index + 1}" for index in range(dimension))]
+    if not set(columns) <= set(header.decode().split(",")):
+        raise LookupError(columns)
     try:
         table = pyarrow.csv.read_csv(
             pyarrow.py_buffer(b"\n".join([header, *lines[-nuts.draws :]])),

@@ -10,13 +10,13 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import FileLock
 
 from glmsim.engines.stan import source, toolchain
-from glmsim.errors import GlmsimError
+from glmsim.errors import GlmsimError, InputError
 from glmsim.files import replacing, write_text
 from glmsim.model.model import Model
 
@@ -39,6 +39,7 @@ _COMPILE = (
 class Program:
     executable: Path
     cmdstan_version: str
+    own: dict[str, Path] = field(default_factory=dict)  # the user's, by their code's digest
 
 
 def for_models(models: Iterable[Model]) -> Program:
@@ -71,6 +72,20 @@ def ensure(name: str, text: str, tuned: bool = True) -> Program:
                 print(f"Compiling {name}.stan (once; a minute or so)", file=sys.stderr)
                 _compile(f"{name}.stan", text, json.dumps(flags), tools, executable)
     return Program(executable, tools.version)
+
+
+def declarations(file: str, text: str) -> dict[str, dict[str, str]]:
+    """By block, each variable's type. Raises InputError with stanc's message."""
+    with tempfile.TemporaryDirectory(prefix="glmsim-build-") as scratch:
+        (Path(scratch) / "own.stan").write_text(text)
+        stanc = toolchain.find_or_install().cmdstan / "bin/stanc"
+        command = [str(stanc), "--info", f"--filename-in-msg={file}", "own.stan"]
+        result = subprocess.run(command, cwd=scratch, capture_output=True, text=True)
+    if result.returncode:
+        raise InputError(result.stderr.strip())
+    blocks = json.loads(result.stdout)
+    wanted = ("inputs", "parameters", "transformed parameters", "generated quantities")
+    return {block: {name: str(v["type"]) for name, v in blocks[block].items()} for block in wanted}
 
 
 def _location(name: str, text: str, flags: object, tools: toolchain.Toolchain) -> Path:

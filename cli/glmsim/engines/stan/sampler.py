@@ -19,7 +19,7 @@ from glmsim.engines.survey import Survey
 from glmsim.errors import FitError
 from glmsim.model.posterior import Posterior
 
-_FULL_WARMUP, _FULL_ADAPT_DELTA = 500, 0.8
+FULL_WARMUP, FULL_ADAPT_DELTA = 500, 0.8
 _CAREFUL_ADAPT_DELTA = 0.95  # for a run whose only fault is its divergences
 _NEAR_NORMAL = 0.6  # a pilot's efficiency; above it, a fixed step size mixes as well as a tuned one
 
@@ -34,10 +34,13 @@ def sample(
 ) -> Draws:
     whitening, normality = _whiten(posterior, found, rng)
     data = stan_data(posterior, whitening, found)
-    limit = settings.time_limit or _default_time_limit(posterior, settings)
+    limit = settings.time_limit or default_time_limit(
+        settings, posterior.likelihood.count, posterior.dimension
+    )
+    columns = [f"z.{index + 1}" for index in range(posterior.dimension)]
 
     def run(nuts: Nuts) -> Draws:
-        z, divergences = run_nuts(executable, data, nuts, int(rng.integers(2**31)), limit)
+        z, divergences = run_nuts(executable, data, nuts, int(rng.integers(2**31)), limit, columns)
         theta = whitening(z.reshape(-1, posterior.dimension))[0].reshape(z.shape)
         return Draws.judged(posterior, watched, theta, "cmdstan", divergences)
 
@@ -56,10 +59,10 @@ def sample(
     return draws
 
 
-def _default_time_limit(posterior: Posterior, settings: Settings) -> float:
+def default_time_limit(settings: Settings, rows: int, dimension: int) -> float:
     """A minute for the paper's fits, some 200 times their usual cost, and more for larger ones."""
-    iterations = settings.chains * (settings.draws + (settings.warmup or _FULL_WARMUP))
-    size = posterior.likelihood.count * max(posterior.dimension, 10) / 1000
+    iterations = settings.chains * (settings.draws + (settings.warmup or FULL_WARMUP))
+    size = rows * max(dimension, 10) / 1000
     return 60 * max(1, iterations / 5000) * max(1, size / 4)
 
 
@@ -93,7 +96,7 @@ def _attempts(
             warmup=warmup if settings.warmup is None else settings.warmup,
             adapt_delta=settings.adapt_delta
             or adapt_delta
-            or (_FULL_ADAPT_DELTA if stated else None),
+            or (FULL_ADAPT_DELTA if stated else None),
             step_size=min(1.05, 1.55 * dimension**-0.25),
             max_treedepth=settings.max_treedepth,
             learn_metric=learn_metric,
@@ -104,5 +107,5 @@ def _attempts(
         if normality > _NEAR_NORMAL and settings.adapt_delta is None:
             yield nuts(20, None)
         else:
-            yield nuts(100, _FULL_ADAPT_DELTA)
-    yield nuts(_FULL_WARMUP, _FULL_ADAPT_DELTA, learn_metric=True)
+            yield nuts(100, FULL_ADAPT_DELTA)
+    yield nuts(FULL_WARMUP, FULL_ADAPT_DELTA, learn_metric=True)
