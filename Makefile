@@ -3,7 +3,7 @@ BIN := .venv/bin
 GLMSIM := $(BIN)/glmsim
 STUDIES ?= studies
 
-.PHONY: demo test lint slurm-demo bench bench-agreement bench-calibration bench-scale bench-sweep replicate golden lock
+.PHONY: demo test lint slurm-demo bench bench-agreement bench-calibration bench-groups bench-scale bench-sweep replicate golden lock
 
 demo: .venv/ready
 	$(GLMSIM) run configs/demo.yaml -o $(STUDIES)/demo
@@ -30,6 +30,10 @@ slurm-demo: .venv/ready
 
 bench: .venv/ready
 	$(BIN)/python benchmarks/speed.py $(if $(PEERS),--peers $(PEERS))
+	$(BIN)/python benchmarks/groups.py speed
+
+bench-groups: .venv/ready
+	$(BIN)/python benchmarks/groups.py
 
 bench-agreement: .venv/dev-ready
 	$(BIN)/python benchmarks/agreement.py

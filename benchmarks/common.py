@@ -2,7 +2,7 @@
 
 import os
 
-from glmsim.threads import ONE_THREAD
+from glmsim.threads import KEEP_MEMORY, ONE_THREAD
 
 os.environ.update(ONE_THREAD)
 
@@ -14,6 +14,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import polars as pl
 from ruamel.yaml import YAML
@@ -136,7 +137,11 @@ def outcome(case, seconds, effect=None, divergences=0):
 
 
 def in_parallel(function, items):
-    with ProcessPoolExecutor(WORKERS, multiprocessing.get_context("spawn")) as pool:
+    """In processes that are set up as glmsim's workers are."""
+    with (
+        mock.patch.dict(os.environ, KEEP_MEMORY),
+        ProcessPoolExecutor(WORKERS, multiprocessing.get_context("spawn")) as pool,
+    ):
         return list(pool.map(function, items))
 
 

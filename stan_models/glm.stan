@@ -32,6 +32,24 @@ data {
   vector[U] u_centre;
   vector[U * (D + B)] u_slope;
 
+  // Group effects: C columns, each with an effect for every group. groups.stan has the rest.
+  int<lower=0> C;
+  array[C + 1] int edges;
+  array[C] int earlier;  // how many columns before it a column is correlated with
+  array[2] int sizes;
+  vector[sizes[1]] design;  // these two are sparse: rows by effects, and effects by effects
+  array[sizes[1]] int design_columns;
+  array[(C > 0) * N + 1] int design_starts;
+  vector[sizes[2]] cross;
+  array[sizes[2]] int cross_columns;
+  array[edges[C + 1] + 1] int cross_starts;
+  vector[C + sum(earlier)] spread_centre;
+  vector[(C + sum(earlier)) * (D + B)] spread_slope;
+  vector[edges[C + 1]] score_centre;
+  vector[edges[C + 1] * (D + B)] score_slope;
+  vector[edges[C + 1]] information;
+  int writes_effects;
+
   // The prior: P standard normals, a linear term, and T terms with densities of their own.
   int<lower=0> P;
   vector[P] normal_centre;
@@ -56,9 +74,13 @@ transformed data {
   matrix[U, D + B] u_matrix = to_matrix(u_slope, U, D + B);
   matrix[P, D + B] normal_matrix = to_matrix(normal_slope, P, D + B);
   matrix[T, D + B] term_matrix = to_matrix(term_slope, T, D + B);
+  int M = edges[C + 1];
+  matrix[C + sum(earlier), D + B] spread_matrix = to_matrix(spread_slope, C + sum(earlier), D + B);
+  matrix[M, D + B] score_matrix = to_matrix(score_slope, M, D + B);
 }
 parameters {
   vector[D] z;
+  vector[M] e;
 }
 model {
   vector[D + B] v;
@@ -71,6 +93,12 @@ model {
   }
   vector[N] eta = eta_centre + eta_matrix * v;
   vector[U] u = u_centre + u_matrix * v;
+  if (C > 0) {
+    vector[2 * M] found = group_effects(e, spread_centre + spread_matrix * v, score_centre + score_matrix * v,
+                                        information, edges, earlier, cross, cross_columns, cross_starts);
+    eta = eta + csr_matrix_times_vector(N, M, design, design_columns, design_starts, found[1 : M]);
+    target += sum(found[M + 1 : 2 * M]);
+  }
   real log_likelihood;
   {% for variant in variants %}
   {{ "else " if not loop.first }}if (variant == {{ variant.code }}) log_likelihood = {{ variant.call() }};
@@ -84,6 +112,14 @@ model {
   }
 }
 generated quantities {
+  vector[M * writes_effects] effects;
+  if (writes_effects) {
+    vector[D + B] v = z[1] + zeros_vector(D + B);
+    v[1 : D] = z;
+    if (B > 0) v[D + 1 : D + B] = exp(bounded_centre + bounded_matrix * z);
+    effects = group_effects(e, spread_centre + spread_matrix * v, score_centre + score_matrix * v,
+                            information, edges, earlier, cross, cross_columns, cross_starts)[1 : M];
+  }
   if (dot_product(escape_slope, z) > escape_at || norm2(z) > escape_distance) {
     fatal_error("runaway posterior");
   }

@@ -1,8 +1,8 @@
 import os
 
-from glmsim.threads import ONE_THREAD
+from glmsim.threads import KEEP_MEMORY, ONE_THREAD
 
-os.environ.update(ONE_THREAD)
+os.environ.update(ONE_THREAD | KEEP_MEMORY)  # the second for the processes that run the tests
 
 import pytest
 from hypothesis import settings

@@ -8,8 +8,8 @@ NEW_SETTING = (
 )
 NEW_FIELD = (
     "generators/variables.py",
-    "    levels: tuple[str, ...] = ()\n",
-    "    levels: tuple[str, ...] = ()\n    unit: str | None = None\n",
+    "\n    @property\n    def is_parameter",
+    "    unit: str | None = None\n\n    @property\n    def is_parameter",
 )
 NEW_COLUMN = (
     "design/columns.py",
@@ -28,7 +28,11 @@ OTHER_DENSITY = (
     "return kernel + (",
     "return kernel + 0.03 * a + (",
 )
-BROKEN_SAMPLER = ("engines/fast/metropolis.py", "if bid > current:", "if bid + 3 > current:")
+BROKEN_SAMPLER = (
+    "engines/fast/metropolis.py",
+    "np.inf, ratios + thresholds)",
+    "np.inf, ratios + thresholds + 3)",
+)
 SLIPPED_SLICE = (
     "engines/fast/metropolis.py",
     "ratios[1:] + thresholds[1:]",

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -27,6 +28,7 @@ from glmsim.formula.parse import parse_formula
 from glmsim.model.assemble import assemble
 from glmsim.model.model import Model
 from glmsim.model.prior_spec import FLAT, PriorSpec
+from glmsim.plan.expand import expand
 from glmsim.report.wording import sentences
 from glmsim.summary.findings import Findings
 
@@ -124,6 +126,17 @@ def study_of(folder, config, *options):
         config = folder / "config.yaml"
     glmsim("run", ROOT / "tests/cases" / config, "-o", folder / "study", *options)
     return open_study(folder / "study")
+
+
+def design_of(folder, **config):
+    YAML(typ="safe").dump({"sampler": {"engine": "fast"}} | config, folder / "c.yaml")
+    return expand(folder / "c.yaml").design
+
+
+def as_r_names(name):
+    """A term's name here, as R's packages spell it."""
+    name = re.sub(r"C\((\w+)\)", r"\1", name).replace("Intercept", "(Intercept)")
+    return re.sub(r"\[T\.(.*?)\]", r"\1", name).replace(" ", "")
 
 
 def findings_of(study, **view):

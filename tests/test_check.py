@@ -11,7 +11,7 @@ from glmsim.check.problem import Options, pose
 from glmsim.model.assemble import assemble
 from glmsim.model.maximum import maximum_likelihood
 from glmsim.store.convergence import Limits
-from helpers import REFERENCE, glmsim, real_data, reference, simulated
+from helpers import REFERENCE, as_r_names, glmsim, real_data, reference, simulated
 
 ML_FITS = json.loads((REFERENCE / "ml_fits.json").read_text())["fits"]
 GENERAL_FITS = json.loads((REFERENCE / "ml_fits_general.json").read_text())
@@ -41,12 +41,6 @@ def test_maximum_likelihood_matches_r(fit):
     assert np.abs(errors).max() < 0.001
     spread = np.linalg.norm(posterior.layout.to_coefficients[:-1] @ found.mode.scale, axis=1)
     np.testing.assert_allclose(spread, fit["se_observed"], rtol=0.001)
-
-
-def as_r_names(name):
-    """A term's name here, as R's packages spell it."""
-    name = re.sub(r"C\((\w+)\)", r"\1", name).replace("Intercept", "(Intercept)")
-    return re.sub(r"\[T\.(.*?)\]", r"\1", name).replace(" ", "")
 
 
 @pytest.mark.parametrize("fit", GENERAL_FITS, ids=lambda fit: f"{fit['family']}-{fit['link']}")

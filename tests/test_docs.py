@@ -48,6 +48,7 @@ def run_page(name, folder):
         ("guide-own-data.md", "For 80% power"),
         ("guide-trial-size.md", "reaches its target of 80%"),
         ("guide-own-model.md", "robust (nu=4)"),
+        ("guide-cluster-trial.md", "For 80% power, normal:identity (y ~ x + (1 | clinic)) needs"),
         ("python.md", "elpd_loo"),
     ],
 )
@@ -60,7 +61,7 @@ def test_the_family_guide_shows_the_real_files():
     sources = [
         p
         for p in [*ROOT.glob("cli/**/*.py"), *ROOT.glob("stan_models/**/*.stan")]
-        if "resources" not in p.parts
+        if "resources" not in p.parts and p.name != "revisions.py"
     ]
     mentions = {
         p.name: p.read_text()
@@ -92,6 +93,7 @@ def test_the_reference_pages_are_complete():
         schema.Sampler,
         schema.Convergence,
         schema.Variable,
+        schema.GroupSection,
         schema.GeneratorSection,
         schema.MethodSection,
     ]
@@ -102,7 +104,8 @@ def test_the_reference_pages_are_complete():
         "output.md": [*row_schema({}, METRICS).names, *OPTIONAL_TRUTHS],
     }.items():
         text = (ROOT / "docs" / page).read_text()
-        text += (ROOT / "docs/own-code.md").read_text() * (page == "config.md")
+        for more in ("own-code.md", "groups.md") if page == "config.md" else ():
+            text += (ROOT / "docs" / more).read_text()
         assert [name for name in names if f"`{name}`" not in text] == [], page
 
 

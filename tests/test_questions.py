@@ -16,21 +16,15 @@ from glmsim.fitting.estimands import mean_responses
 from glmsim.generators.dataset import Dataset
 from glmsim.metrics import uniformity
 from glmsim.metrics.effect import Marginal, Wald
-from glmsim.plan.expand import expand
 from glmsim.run.agreement import has_converged
 from glmsim.run.rows import DatasetFitter
-from helpers import PAIRS, ROOT, findings_of, glmsim, is_near, study_of, true_values
+from helpers import PAIRS, ROOT, design_of, findings_of, glmsim, is_near, study_of, true_values
 
 ARMS = """
 graph: {variables: {x: {distribution: allocation}}}
 fit: {family: normal, link: identity, formula: y ~ x, prior: flat}
 sampler: {engine: fast}
 """
-
-
-def design_of(folder, **config):
-    YAML(typ="safe").dump({"sampler": {"engine": "fast"}} | config, folder / "c.yaml")
-    return expand(folder / "c.yaml").design
 
 
 def test_two_normal_arms(tmp_path):

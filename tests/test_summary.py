@@ -68,7 +68,7 @@ def test_monte_carlo_errors_are_the_spread_over_repeated_studies(tmp_path, by):
             claimed=(pl.col(f"{name}_mcse") ** 2).mean(), real=pl.col(name).var()
         )
         ratios[name] = (errors["claimed"].sum() / errors["real"].sum()) ** 0.5
-    assert len(ratios) == 33
+    assert len(ratios) == 35
     # A cell's outer quantiles rest on three or four fits, so their errors are rough.
     rough = {name for name in ratios if "_q" in name}
     assert {n: r for n, r in ratios.items() if n not in rough and not 0.86 < r < 1.16} == {}

@@ -118,7 +118,7 @@ def test_holding_on_average_comes_with_the_worst_cell(tmp_path):
 def test_a_ranking_that_reverses_is_said_to(tmp_path):
     text = findings_of(study_of(tmp_path, "reversal.yaml"))
     found = re.search(
-        r"reverses .* data_family gamma, shape wide.* power of (\d+)%, against (\d+)%", text
+        r"reverses .* true family gamma, shape wide.* power of (\d+)%, against (\d+)%", text
     )
     assert tuple(map(int, found.groups())) == (pytest.approx(48, abs=12), pytest.approx(80, abs=10))
 
@@ -223,6 +223,7 @@ def test_names_that_summaries_use_are_refused(tmp_path):
         fits.cells,
     )
     names = {name for table in tables for name in table.columns if "_" in name[1:]}
+    names -= fits.study.design.truth_columns.keys()
     assert [name for name in names if not is_reserved(name)] == []
 
 

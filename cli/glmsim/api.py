@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,6 +26,8 @@ from glmsim.summary.grouping import Grouping
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from glmsim.check.fitted import Fit
 
 Where = Mapping[str, Any] | None
 
@@ -227,17 +229,6 @@ def open_study(folder: str | PathLike[str]) -> Results:
     return Results(Path(folder))
 
 
-@dataclass(frozen=True)
-class Fit:
-    """One converged model."""
-
-    coefficients: pl.DataFrame  # as in check's coefficients.csv
-    draws: pl.DataFrame  # a column for each coefficient and parameter; chain after chain
-    measures: dict[str, float]  # as in check's comparison.csv
-    residuals: np.ndarray
-    notes: list[str]
-
-
 def fit(
     data: Any,
     formula: str,
@@ -249,18 +240,19 @@ def fit(
     lower: float | None = None,
     seed: int = 0,
     levels: Sequence[str] = (),
+    na: Sequence[object] = (),
+    encoding: str | None = None,
+    sheet: str | None = None,
 ) -> Fit:
     """Fit one model, such as "gamma:log", to a file, a polars or pandas frame, or a dict.
 
     Raises InputError for input that cannot be used, and GlmsimError if the fit does not converge.
     """
     from glmsim.check import compare, problem
+    from glmsim.check.fitted import Fit, as_source
     from glmsim.engines.draws import Settings
+    from glmsim.tables.files import Reading
 
-    try:
-        source = Path(data) if isinstance(data, str | PathLike) else _as_frame(data)
-    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
-        raise InputError(f"the data cannot be made into a table: {error}") from None
     if (
         not isinstance(model, str)
         or isinstance(prior, Mapping)
@@ -268,30 +260,11 @@ def fit(
     ):
         raise InputError('write model="beta:logit", prior=["x=normal(0, 1)"] and bounds=(0, 100)')
     priors = [prior] if isinstance(prior, str) else list(prior)
-    options = problem.Options([model], priors, problem.Scale.of(bounds, lower), levels=levels)
-    posed = problem.pose(source, formula, options)
+    reading = Reading(None, encoding, sheet, [na] if isinstance(na, str) else list(map(str, na)))
+    options = problem.Options([model], priors, problem.Scale.of(bounds, lower), reading, levels)
+    posed = problem.pose(as_source(data), formula, options)
     settings = Settings(choose("engine", engine, ("cmdstan", "fast")))
     checked = compare.check(posed, posed.models[0], settings, seed)
     if checked.problem:
         raise GlmsimError(f"{model} did not converge ({checked.problem})")
-    draws = pl.DataFrame({name: own.chains.ravel() for name, own in checked.marginals.items()})
-    table = compare.coefficient_table([checked])
-    return Fit(table, draws, checked.measures, checked.pointwise["residual"], posed.notes)
-
-
-def _as_frame(data: Any) -> pl.DataFrame:
-    import pandas
-
-    # polars would forget the order of a pandas categorical.
-    columns = dict(data.items()) if isinstance(data, pandas.DataFrame | Mapping) else {}
-    factors = {
-        name: pandas.Categorical(values).rename_categories(str)
-        for name, values in columns.items()
-        if isinstance(getattr(values, "dtype", None), pandas.CategoricalDtype)
-    }
-    if not factors:
-        return pl.DataFrame(data, strict=False)
-    for name, factor in factors.items():
-        labels = pl.Series([*factor.categories, None], dtype=pl.Enum(list(factor.categories)))
-        columns[name] = labels.gather(factor.codes)  # the code of a missing value is -1
-    return pl.DataFrame({str(name): values for name, values in columns.items()}, strict=False)
+    return Fit.of(posed, checked)

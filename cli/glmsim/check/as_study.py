@@ -10,7 +10,7 @@ import numpy as np
 
 from glmsim.check.candidates import LINEAR_REGRESSION
 from glmsim.check.compare import Checked
-from glmsim.check.problem import Options, Problem, Scale, pose
+from glmsim.check.problem import Options, Problem, Scale, full_formula, pose
 from glmsim.check.truths import Chosen, choose_truths
 from glmsim.distributions.families import FAMILIES
 from glmsim.distributions.links import LINKS
@@ -63,7 +63,8 @@ def config_from_data(
     data: Path, formula: str, treatment: str, options: Options, folder: Path
 ) -> tuple[str, list[str]]:
     """The config's text, for a file in `folder`, and notes for the user."""
-    formula = parse_formula(formula).text  # terms must be named as `plan` will name them
+    # Terms must be named as `plan` will name them.
+    formula = parse_formula(full_formula(formula, data, options.reading).text).text
     problem = pose(data, formula, options)
     rows = {name: values.tolist() for name, values in problem.data.table.items()}
     generator = Resampled(problem.frame.formula, treatment, rows, problem.data.levels)
@@ -119,7 +120,10 @@ def _rescaled(scale: Scale) -> str:
 
 
 def _extras(problem: Problem, chosen: Chosen) -> str:
-    lines = []
+    reading = problem.reading
+    stated = {"decimal": reading.decimal, "encoding": reading.encoding, "sheet": reading.sheet}
+    lines = [f"{key}: {_text(value)}" for key, value in stated.items() if value]
+    lines += [f"na: [{', '.join(map(_text, reading.missing))}]"] * bool(reading.missing)
     if labels := problem.data.labels:
         lines.append(f"levels: [{', '.join(map(_text, labels))}]")
     y, models = problem.frame.rows.y, [fit.model for fit in chosen.truths]
@@ -143,6 +147,7 @@ def _truth(frame: Frame, fit: Checked, best: Checked) -> str:
         centres[name] = own.x.mean(axis=0) @ np.array(list(terms.values()))
         centres[name] += np.mean(frame.rows.offsets.get(name, 0.0))
         coefficients |= {t: mean for t, mean in terms.items() if t != qualified(name, INTERCEPT)}
+    coefficients |= {name: means.pop(name) for name in frame.spreads}
     means = {name.strip("()"): mean for name, mean in means.items()}
     means |= {name: parameters[name].value(u) for name, u in centres.items() if name != MU}
     means["location"] = link.mu(centres[MU])
@@ -169,8 +174,10 @@ def _truth(frame: Frame, fit: Checked, best: Checked) -> str:
 def _sample_sizes(chosen: Chosen, generator: Resampled) -> list[int]:
     frame, scores = chosen.frame, []
     for fit in chosen.truths:  # by how far the first contrast moves the average predictor
-        draws = np.array([fit.marginals[name].chains.ravel() for name in frame.mu.names])
-        moves = generator.changes[0].mean(axis=0) @ draws
+        changes = zip(frame.mu.names, generator.changes[0].mean(axis=0), strict=True)
+        moves = np.sum(
+            [change * fit.marginals[n].chains for n, change in changes if change], axis=0
+        )
         scores.append(abs(moves.mean()) / moves.std())
     z = np.median(scores)
     smallest = max(30, 6 * len(frame.names))

@@ -1,19 +1,19 @@
 """Fit each model of a problem, measure it on the user's scale, and rank those that converged."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
+from glmsim.check.misfit import Test, explanatory, misfit
 from glmsim.check.problem import Problem
-from glmsim.distributions.families import FAMILIES
-from glmsim.distributions.parameters import MU
 from glmsim.engines.draws import Settings
 from glmsim.engines.stan import program
 from glmsim.errors import FitError
 from glmsim.fitting.assess import Assessment
-from glmsim.fitting.fit import Fitter
+from glmsim.fitting.fit import Fit, Fitter
 from glmsim.fitting.metrics import (
     COLUMNS,
     IN_SAMPLE,
@@ -23,16 +23,18 @@ from glmsim.fitting.metrics import (
     measure,
     metric_columns,
 )
+from glmsim.formula.formula import qualified
+from glmsim.formula.groups import coarsest
 from glmsim.metrics import criteria
-from glmsim.metrics.diagnostics import diagnose
 from glmsim.metrics.effect import Marginal
 from glmsim.metrics.psis import MAX_PARETO_K
 from glmsim.model.model import Model
 from glmsim.numerics.elementary import Array, quiet
+from glmsim.numerics.newton import find_mode
 from glmsim.store.convergence import Limits
 
 _METRICS = ["aic", "dic", "waic", "loo", "kfold", "normality"]
-_QUANTILES = {"q025": 0.025, "q50": 0.5, "q975": 0.975}
+_FOLDS = 10
 _MEASURES = [*metric_columns(_METRICS), "loo_high_k", *IN_SAMPLE.columns]
 _MEASURES += ["rhat", "ess_bulk", "ess_tail", "divergences"]
 # By pointwise measure: the prefix of its difference, and whether the total is a mean.
@@ -44,6 +46,7 @@ class Checked:
     """What is kept of one model's fit."""
 
     model: Model
+    label: str  # with its formula, where there are several
     n: int
     problem: str | None = None  # why it is not ranked
     engine: str | None = None
@@ -52,28 +55,86 @@ class Checked:
     pointwise: dict[str, Array] = field(default_factory=dict)
     # How many rows it gives a density, and not a probability. Likelihoods compare where it agrees.
     densities: int = 0
+    assessment: Assessment | None = None
+    folds: int = 0  # of the cross-validation that was tried
+    maximum: Measures = field(default_factory=dict)  # maximum-likelihood estimates
+    edf: Measures = field(default_factory=dict)  # of each smooth
+    tests: list[Test] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)  # why measures are missing
 
 
-def check(
-    problem: Problem, model: Model, settings: Settings, seed: int, folds: int | None = None
-) -> Checked:
-    count = len(problem.frame.rows)
+def check_all(
+    problem: Problem,
+    settings: Settings,
+    seed: int,
+    folds: int | None,
+    started: Callable[[str], None],
+) -> list[Checked]:
+    fits = []
+    for model in problem.models:
+        started(_label(problem, model))
+        fits.append(check(problem, model, settings, seed))
+    order = ranked(fits)
+    # Where leave-one-out fails it is too kind, so only an unreliable leader can mislead.
+    if folds or (order[1:] and order[0].measures["loo_high_k"]):
+        started(f"each again, for {folds or _FOLDS}-fold cross-validation")
+        for fit in order:
+            _cross_validate(problem, fit, folds or _FOLDS)
+    return fits
+
+
+def _label(problem: Problem, model: Model) -> str:
+    return model.label + f" ({model.formula.text})" * (len(problem.frames) > 1)
+
+
+def check(problem: Problem, model: Model, settings: Settings, seed: int) -> Checked:
+    frame, label = problem.frame_of(model), _label(problem, model)
     fitter = Fitter(
         settings,
         lambda: program.for_models([*problem.models, model]).executable,
         ("check", seed, model.label, -1),
     )
     try:
-        fit = fitter.fit(model, problem.frame)
+        fit = fitter.fit(model, frame)
     except FitError as error:
-        return Checked(model, count, f"{error.reason}: {error}", error.engine)
-    reason = Limits().reason(fit.diagnostics)
+        return Checked(model, label, len(frame.rows), f"{error.reason}: {error}", error.engine)
+    reason, edf = Limits().reason(fit.diagnostics), _freedoms(fit)
     checked = Checked(
-        model, count, reason, fit.draws.engine, fit.marginals, finite(fit.diagnostics)
+        model,
+        label,
+        len(frame.rows),
+        reason,
+        fit.draws.engine,
+        fit.marginals,
+        finite(fit.diagnostics),
+        edf=edf,
     )
     if reason is None:
-        _measure(checked, Assessment(fit, ("check", seed), folds=folds or 0), problem.scale.width)
+        checked.assessment = assessment = Assessment(fit, ("check", seed))
+        _measure(checked, assessment, problem.scale.width)
+        checked.tests = misfit(
+            assessment, explanatory(assessment, problem.data.table, model.formula)
+        )
     return checked
+
+
+def _freedoms(fit: Fit) -> Measures:
+    """Each smooth's coefficients, less what its penalty takes back."""
+    posterior, penalty, found = fit.posterior, fit.assembled.penalty, {}
+    mode = find_mode(posterior) if len(penalty) else None
+    for parameter, predictors in fit.assembled.frame.predictors.items():
+        for smooth in predictors.smooths:
+            columns = np.arange(posterior.dimension)[posterior.layout.blocks[parameter].at][
+                predictors.block(smooth)
+            ]
+            rows = penalty[penalty[:, columns].any(axis=1)] @ posterior.layout.to_coefficients
+            taken = (
+                np.sum((rows @ posterior.jacobian(mode.theta) @ mode.scale) ** 2)
+                if mode
+                else math.nan
+            )
+            found[qualified(parameter, smooth.name)] = len(columns) - float(taken)
+    return found
 
 
 @quiet
@@ -81,36 +142,77 @@ def _measure(checked: Checked, assessment: Assessment, width: float) -> None:
     likelihood = assessment.likelihood
     is_mass = likelihood.family.support(likelihood.link).has_mass_at(likelihood.rows.y)
     checked.densities = int(np.sum(~is_mass))
-    wanted = [METRICS[name] for name in _METRICS if name != "kfold" or assessment.folds]
-    found = measure(assessment, [*wanted, IN_SAMPLE])
+    found = measure(
+        assessment, [*(METRICS[name] for name in _METRICS if name != "kfold"), IN_SAMPLE]
+    )
     if width != 1 and is_mass.any():  # it adds probabilities to densities, and has no one unit
         found.pop("spherical", None)
-    checked.measures |= {
-        name: COLUMNS[name].widened(value, width, checked.n, checked.densities)
-        for name, value in found.items()
-    }
+    _record(checked, found, width)
     checked.measures["loo_high_k"] = float(np.sum(assessment.pareto_k > MAX_PARETO_K))
     checked.pointwise = {
         "loo": assessment.loo_pointwise,
         "crps": width * assessment.in_sample_crps,
         "residual": assessment.residuals,
-    } | ({"kfold": assessment.kfold_pointwise} if assessment.folds else {})
+    }
+    if assessment.maximum:
+        estimates = assessment.fit.assembled.named_at(assessment.maximum.mode.theta)
+        checked.maximum = {name: float(value) for name, value in estimates.items()}
+    else:
+        cause = (
+            "no maximum of it was found"
+            if likelihood.is_exact
+            else "these group effects cannot be integrated out"
+        )
+        checked.gaps.append(f"there is no log-likelihood, AIC or BIC, as {cause}")
     if "elpd_loo" not in found:
         checked.problem = "some draws give an observation no density at all"
 
 
+def _record(checked: Checked, found: Measures, width: float) -> None:
+    checked.measures |= {
+        name: COLUMNS[name].widened(value, width, checked.n, checked.densities)
+        for name, value in found.items()
+    }
+
+
+def _cross_validate(problem: Problem, checked: Checked, folds: int) -> None:
+    assert checked.assessment
+    groupings = (term.columns for frame in problem.frames.values() for term in frame.formula.groups)
+    assessment = replace(
+        checked.assessment, folds=folds, units=coarsest(problem.data.table, groupings)
+    )
+    checked.folds = folds
+    try:
+        checked.pointwise["kfold"] = assessment.kfold_pointwise
+    except FitError as error:
+        hint = "; a category that has only a row or two does that" * (error.reason == "bad design")
+        checked.gaps.append(f"there is no K-fold figure, as without one of the folds {error}{hint}")
+    else:
+        _record(checked, measure(assessment, [METRICS["kfold"]]), problem.scale.width)
+
+
+def ranking_measure(fits: list[Checked]) -> str:
+    """K-fold, where every model has it and leave-one-out is unreliable for any."""
+    measures = [fit.measures for fit in fits if fit.problem is None]
+    is_unreliable = any(own["loo_high_k"] for own in measures)
+    return (
+        "elpd_kfold" if is_unreliable and all("elpd_kfold" in own for own in measures) else "elpd"
+    )
+
+
 def ranked(fits: list[Checked]) -> list[Checked]:
-    """Those that converged, best first by leave-one-out predictive density.
+    """Those that converged, best first by predictive density.
 
     A probability does not compare with a density. So models are ranked within each kind, and the
     kinds by their best CRPS.
     """
     converged = [fit for fit in fits if fit.problem is None]
+    measure = {"elpd": "elpd_loo"}.get(name := ranking_measure(fits), name)
 
     def key(fit: Checked) -> tuple[float, int, float]:
         kin = (other for other in converged if other.densities == fit.densities)
         best = min(other.measures.get("crps", math.inf) for other in kin)
-        return best, fit.densities, -fit.measures["elpd_loo"]
+        return best, fit.densities, -fit.measures[measure]
 
     return sorted(converged, key=key)
 
@@ -130,12 +232,15 @@ def rank(fits: list[Checked]) -> pl.DataFrame:
         row = {
             "family": fitted.model.family,
             "link": fitted.model.link,
+            "formula": fitted.model.formula.text,
             "n": fitted.n,
             "engine": fitted.engine,
         }
         row |= {"converged": not fitted.problem, "problem": fitted.problem, **fitted.measures}
         if not fitted.problem:
             row |= {"rank": position, **differences(fitted, order[0])}
+            row["ranked_by"] = {"elpd": "elpd_loo"}.get(name := ranking_measure(fits), name)
+            row |= {f"p_{test.check}": test.p_value for test in fitted.tests}
         rows.append(row)
     gaps = [f"{name}_diff{suffix}" for name, _ in _DIFFERENCES.values() for suffix in ("", "_se")]
     schema = {
@@ -147,7 +252,8 @@ def rank(fits: list[Checked]) -> pl.DataFrame:
             "converged": pl.Boolean,
         },
         **dict.fromkeys([*gaps, *_MEASURES], pl.Float64),
-        **{"engine": pl.String, "problem": pl.String},
+        **dict.fromkeys(("engine", "problem", "formula", "ranked_by"), pl.String),
+        **{f"p_{name}": pl.Float64 for name in ("trend", "spread", "dispersion", "zeros", "shape")},
     }
     return pl.DataFrame(rows, schema=schema).cast({"loo_high_k": pl.Int64, "divergences": pl.Int64})
 
@@ -155,66 +261,11 @@ def rank(fits: list[Checked]) -> pl.DataFrame:
 def differences(fitted: Checked, best: Checked) -> Measures:
     found = {}
     for key, (name, is_mean) in _DIFFERENCES.items():
-        if key in fitted.pointwise and (key == "crps" or fitted.densities == best.densities):
+        if key in fitted.pointwise.keys() & best.pointwise.keys() and (
+            key == "crps" or fitted.densities == best.densities
+        ):
             difference = fitted.pointwise[key] - best.pointwise[key]
             found[f"{name}_diff"], found[f"{name}_diff_se"] = criteria.total(
                 difference / (fitted.n if is_mean else 1)
             )
     return finite(found)
-
-
-def coefficient_table(fits: list[Checked]) -> pl.DataFrame:
-    """Every parameter but the coefficients of smooths."""
-    rows = []
-    for fit in fits:
-        smooths = [
-            f"s({c})[" for part in fit.model.formula.by_parameter.values() for c, _ in part.smooths
-        ]
-        own = {
-            "thresholds",
-            *(parameter.group for parameter in FAMILIES[fit.model.family].parameters),
-        }
-        for name, marginal in fit.marginals.items():
-            parameter, term = MU, name
-            if (head := name.partition(" ~ ")[0]) in own and head != name:
-                parameter, term = head, name.partition(" ~ ")[2]
-            elif (
-                group := name.strip("()").partition("[")[0]
-            ) in own and f"({name})" not in fit.marginals:
-                parameter = group
-            if term.startswith(tuple(smooths)):
-                continue
-            names = {"family": fit.model.family, "link": fit.model.link, "term": term}
-            numbers = marginal.describe(_QUANTILES) | diagnose(marginal.chains)._asdict()
-            rows.append(
-                names | finite(numbers) | {"converged": not fit.problem, "parameter": parameter}
-            )
-    numeric = ["mean", "sd", *_QUANTILES, "prob_positive", "rhat", "ess_bulk", "ess_tail"]
-    schema = dict.fromkeys(("family", "link", "term"), pl.String) | dict.fromkeys(
-        numeric, pl.Float64
-    )
-    return pl.DataFrame(rows, schema=schema | {"converged": pl.Boolean, "parameter": pl.String})
-
-
-def cautions(comparison: pl.DataFrame) -> list[str]:
-    lines, unreliable = [], []
-    for row in comparison.iter_rows(named=True):
-        label = f"{row['family']}:{row['link']}"
-        if row["problem"]:
-            lines.append(f"{label} is not ranked ({row['problem']}).")
-        elif row["loo_high_k"] and row["elpd_kfold"] is None:
-            unreliable.append(f"{label} ({row['loo_high_k']})")
-    if len(apart := comparison.filter(pl.col("converged"), pl.col("elpd_diff").is_null())):
-        labels = ", ".join(
-            f"{family}:{link}" for family, link in apart.select("family", "link").rows()
-        )
-        lines.append(
-            f"The likelihoods of {labels} do not compare with the best model's, as one gives "
-            "probabilities where the other gives densities. They are ranked after it by CRPS."
-        )
-    if unreliable:
-        lines.append(
-            "Some observations have a Pareto k above 0.7, so elpd_loo may be too kind to "
-            f"{', '.join(unreliable)}. --kfold 10 gives a safer figure."
-        )
-    return lines

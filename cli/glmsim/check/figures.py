@@ -1,89 +1,88 @@
-"""Residual plots and fitted smooths."""
+"""The residual plots that every model gets, and what the other figures share."""
 
 import numpy as np
-import polars as pl
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy import special
+from scipy import ndimage, special
 
 from glmsim.check.compare import Checked
-from glmsim.check.problem import Problem
-from glmsim.formula.formula import qualified
 from glmsim.metrics.scores import normal_positions
 from glmsim.numerics.elementary import Array
 from glmsim.report import style
 
-_DRAWN_POINTS = 3000
+_DRAWN_POINTS, _LABELLED = 300, 20
 
 
-def _colour(fitted: Checked) -> str:
-    return style.look(style.analyst_family(fitted.model.family, fitted.model.link))["color"]
+def colour_of(fit: Checked) -> str:
+    return style.look(style.analyst_family(fit.model.family, fit.model.link))["color"]
+
+
+def category_axis(ax: Axes, labels: list[str]) -> None:
+    step, is_crowded = -(-len(labels) // _LABELLED), sum(map(len, labels)) > 30
+    ax.set_xticks(
+        range(0, len(labels), step),
+        [text[:14] for text in labels[::step]],
+        rotation=90 * is_crowded,
+    )
+    ax.set_xlim(-0.6, len(labels) - 0.4)
+
+
+def smoothed(values: Array, grid: Array, like: Array) -> Array:
+    """A kernel density on an even grid, with the bandwidth that Silverman's rule gives `like`."""
+    step, spread = (
+        grid[1] - grid[0],
+        min(like.std(), np.ptp(np.quantile(like, [0.25, 0.75])) / 1.34),
+    )
+    counts = np.histogram(values, len(grid), (grid[0] - step / 2, grid[-1] + step / 2))[0]
+    width = 0.9 * (spread or like.std()) * len(like) ** -0.2 / step
+    return ndimage.gaussian_filter1d(counts / len(values) / step, max(width, 0.5), mode="constant")
 
 
 def _normal_density(z: Array) -> Array:
     return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
 
 
-def residual_plots(fitted: Checked, worm_reach: float) -> Figure:
-    ordered = np.sort(fitted.pointwise["residual"]).clip(-40, 40)
-    count, colour = len(ordered), _colour(fitted)
-    expected = normal_positions(count)
-    figure, (histogram, qq, worm) = style.panels(3, (3.1, 2.1))
-
-    low, high = max(min(ordered[0], -4), -8), min(max(ordered[-1], 4), 8)
-    bins = np.linspace(low, high, int(np.clip(1.5 * count**0.45, 12, 70)))
-    histogram.hist(ordered.clip(low, high), bins.tolist(), density=True, color=colour, alpha=0.55)
-    z = np.linspace(low, high, 200)
-    histogram.plot(z, _normal_density(z), color="#222222")
-    histogram.set(title="Histogram", xlabel="quantile residual", ylabel="density")
-
-    # Points evenly spaced along the axis, which keeps all of those in the tails.
+def _quantiles(residuals: Array) -> tuple[Array, Array]:
+    """Expected and seen, at points evenly spaced along the axis, which keeps all in the tails."""
+    expected, count = normal_positions(len(residuals)), len(residuals)
     evenly = np.searchsorted(expected, np.linspace(expected[0], expected[-1], _DRAWN_POINTS))
     shown = np.unique(evenly.clip(max=count - 1)) if count > _DRAWN_POINTS else np.arange(count)
-    x, y = expected[shown], ordered[shown]
-    qq.axline((0, 0), slope=1, **style.GUIDE)
-    qq.plot(x, y, ".", color=colour, markersize=3)
-    qq.set(title="Q-Q plot", xlabel="normal quantile", ylabel="residual")
+    return expected[shown], np.sort(residuals).clip(-40, 40)[shown]
 
-    z = np.linspace(x[0], x[-1], 200)
-    band = 1.96 * np.sqrt(special.ndtr(z) * special.ndtr(-z) / count) / _normal_density(z)
-    worm.fill_between(z, -band, band, color="#dddddd")
-    worm.axhline(0, **style.GUIDE)
-    is_beyond = np.abs(y - x) > worm_reach
-    worm.plot(x[~is_beyond], (y - x)[~is_beyond], ".", color=colour, markersize=3)
-    worm.plot(x[is_beyond], worm_reach * np.sign(y - x)[is_beyond], "x", color=colour, markersize=4)
-    worm.set(
-        title="Worm plot",
-        xlabel="normal quantile",
-        ylabel="deviation",
-        ylim=(-1.05 * worm_reach, 1.05 * worm_reach),
+
+def draw_worm(ax: Axes, residuals: Array, colour: str, reach: float) -> None:
+    x, y = _quantiles(residuals)
+    z = np.linspace(x[0], x[-1], 100)
+    band = 1.96 * np.sqrt(special.ndtr(z) * special.ndtr(-z) / len(residuals)) / _normal_density(z)
+    ax.fill_between(z, -band, band, color="#dddddd")
+    ax.axhline(0, **style.GUIDE)
+    is_beyond = np.abs(y - x) > reach
+    ax.plot(x[~is_beyond], (y - x)[~is_beyond], ".", color=colour, markersize=3)
+    ax.plot(x[is_beyond], reach * np.sign(y - x)[is_beyond], "x", color=colour, markersize=4)
+    ax.set(xlabel="normal quantile", ylabel="deviation", ylim=(-1.05 * reach, 1.05 * reach))
+
+
+def residual_plots(fit: Checked) -> Figure:
+    residuals, colour = fit.pointwise["residual"], colour_of(fit)
+    figure, (histogram, qq, worm) = style.panels(3, (3.1, 2.1))
+    # Their labels are always short, and finding a layout takes as long as drawing.
+    figure.set_layout_engine(None)
+    figure.subplots_adjust(0.055, 0.17, 0.99, 0.9, wspace=0.28)
+    low, high = max(min(residuals.min(), -4), -8), min(max(residuals.max(), 4), 8)
+    bins, z = (
+        np.linspace(low, high, int(np.clip(1.5 * fit.n**0.45, 12, 70))),
+        np.linspace(low, high, 200),
     )
+    inside = residuals.clip(low, high)
+    histogram.stairs(
+        np.histogram(inside, bins, density=True)[0], bins, fill=True, color=colour, alpha=0.35
+    )
+    histogram.plot(z, _normal_density(z), **style.GUIDE | {"color": "#222222"})
+    histogram.plot(z, smoothed(inside, z, inside), color=colour)
+    histogram.set(title="Histogram", xlabel="quantile residual", ylabel="density")
+    qq.axline((0, 0), slope=1, **style.GUIDE)
+    qq.plot(*_quantiles(residuals), ".", color=colour, markersize=3)
+    qq.set(title="Q-Q plot", xlabel="normal quantile", ylabel="residual")
+    draw_worm(worm, residuals, colour, max(0.8, 12 / fit.n**0.5))
+    worm.set_title("Worm plot")
     return figure
-
-
-def smooth_plots(problem: Problem, fitted: Checked) -> tuple[Figure, pl.DataFrame]:
-    smooths = [(p, s) for p, own in problem.frame.predictors.items() for s in own.smooths]
-    figure, axes = style.panels(len(smooths), (3.3, 2.1))
-    tables = []
-    for ax, (parameter, smooth) in zip(axes, smooths, strict=True):
-        values = problem.data.table[smooth.column]
-        x = np.linspace(values.min(), values.max(), 100)
-        draws = [fitted.marginals[qualified(parameter, n)].chains.ravel() for n in smooth.names]
-        curves = smooth.basis(x) @ np.array(draws)
-        lower, upper = np.quantile(curves, [0.025, 0.975], axis=1)
-        ax.fill_between(x, lower, upper, color=_colour(fitted), alpha=0.2, linewidth=0)
-        ax.plot(x, curves.mean(axis=1), color=_colour(fitted))
-        rug = np.unique(np.quantile(values, np.linspace(0, 1, 300), method="nearest"))
-        ax.plot(
-            rug, np.full(len(rug), 0.015), "|", color="#777777", transform=ax.get_xaxis_transform()
-        )
-        ax.set(xlabel=smooth.column, ylabel=qualified(parameter, f"s({smooth.column})"))
-        columns = {
-            "column": smooth.column,
-            "x": x,
-            "mean": curves.mean(axis=1),
-            "q025": lower,
-            "q975": upper,
-            "parameter": parameter,
-        }
-        tables.append(pl.DataFrame(columns))
-    return figure, pl.concat(tables)

@@ -1,92 +1,91 @@
 """The files that `check` writes."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import matplotlib
 import polars as pl
 
-from glmsim.check import compare, figures
+from glmsim.check import compare, effects, figures, misfit_figures, wording
+from glmsim.check.coefficients import coefficient_table
 from glmsim.check.compare import Checked
+from glmsim.check.misfit import explanatory
+from glmsim.check.newdata import NewRows, predictions
+from glmsim.check.predict import Forecaster
 from glmsim.check.problem import Problem
 from glmsim.errors import InputError
 from glmsim.report import style
 from glmsim.report.page import Exhibit, Section, write_page
 from glmsim.store import layout
 from glmsim.store.convergence import Limits
-from glmsim.tables.text import cells, with_errors
+from glmsim.tables.text import BLANK, cells, with_errors
 from glmsim.tables.write import write_csv
 
-_TABLES = ("comparison.csv", "coefficients.csv", "residuals.csv")
+_TABLES = ("comparison.csv", "coefficients.csv", "residuals.csv", "fitted.csv", "predictions.csv")
+# With more models, only the best gets every figure.
+_FEW_MODELS = 3
 
 
-def require_usable(folder: Path, data: Path) -> None:
+def require_usable(folder: Path, *inputs: Path | None) -> None:
     layout.require_not_own(folder)
     if layout.is_study(folder):
         raise InputError(
             f"{folder} is a study, whose report would be overwritten; choose another folder"
         )
-    if data.resolve() in [(folder / name).resolve() for name in _TABLES]:
-        raise InputError(f"{data} would be overwritten; choose another folder")
+    for data in filter(None, inputs):
+        if data.resolve() in [(folder / name).resolve() for name in _TABLES]:
+            raise InputError(f"{data} would be overwritten; choose another folder")
 
 
 def write_check(
-    problem: Problem, fits: list[Checked], comparison: pl.DataFrame, folder: Path
-) -> None:
+    problem: Problem, fits: list[Checked], folder: Path, new: NewRows | None
+) -> list[str]:
+    """Returns the findings."""
     folder.mkdir(parents=True, exist_ok=True)
-    order = compare.ranked(fits)
-    coefficients = compare.coefficient_table(fits)
+    order, comparison = compare.ranked(fits), compare.rank(fits)
+    every = [*order, *(fit for fit in fits if fit.problem)]
     residuals = {problem.data.unit: problem.data.positions} | {
-        f.model.label: f.pointwise["residual"] for f in order
+        f.label: f.pointwise["residual"] for f in order
     }
-    for name, table in zip(
-        _TABLES, (comparison, coefficients, pl.DataFrame(residuals)), strict=True
-    ):
+    tables = [comparison, coefficients := coefficient_table(fits), pl.DataFrame(residuals)]
+    tables += [predictions(problem, order, rows) for rows in [None, *[new] * bool(new)] if order]
+    for name, table in zip(_TABLES, tables, strict=False):
         write_csv(table, folder / name)
-
-    model, scale = fits[0].model, problem.scale
-    subtitle = (
-        f"{model.formula.text}, on {len(problem.frame.rows):,} rows. Prior: {model.prior.name}."
-    )
-    if scale.support:
-        subtitle += (
-            f" Coefficients are for the response rescaled from {scale.describe(scale.support)} to "
-            f"{scale.support}; scores are on its own scale."
-        )
-    points = [*_verdict(comparison), *compare.cautions(comparison), *problem.notes]
     with matplotlib.rc_context(style.RC):
-        sections = [Section("Comparison", points, _comparison_tables(comparison))]
+        scale = problem.scale
+        subtitle = f"{' | '.join(problem.frames)}, on {len(problem.frame.rows):,} rows."
+        subtitle += f" Prior: {fits[0].model.prior.name}."
+        if scale.support:
+            subtitle += (
+                f" Coefficients are for the response rescaled from {scale.describe(scale.support)} "
+                "to "
+                f"{scale.support}; scores are on its own scale."
+            )
+        points = [
+            *wording.verdict(fits),
+            *(wording.misfit(problem, order[0]) if order else ()),
+            *wording.cautions(fits),
+        ]
+        sections = [
+            Section(
+                "Comparison",
+                [*points, *problem.notes],
+                _comparison_tables(comparison, [f.label for f in every]),
+            )
+        ]
         sections += [
-            _model_section(problem, f, coefficients)
-            for f in [*order, *(f for f in fits if f.problem)]
+            _model_section(problem, fit, coefficients, fit is every[0] or len(every) <= _FEW_MODELS)
+            for fit in every
         ]
         title = f"Models for {Path(problem.data.source).name}"
         write_page(folder / "report.html", folder / "figures", title, subtitle, sections)
+    return points
 
 
-def _labels(comparison: pl.DataFrame) -> list[str]:
-    return [f"{family}:{link}" for family, link in comparison.select("family", "link").rows()]
-
-
-def _verdict(comparison: pl.DataFrame) -> list[str]:
-    ranked = comparison.drop_nulls("elpd_diff")
-    if len(ranked) < 2:
-        return []
-    gaps = ranked[1:].select("elpd_diff", "elpd_diff_se").rows()
-    close = ranked[1:].filter([not compare.is_clearly_behind(*gap) for gap in gaps])
-    best, second = _labels(ranked)[:2]
-    text = (
-        f"{best} predicts best. It leads {second} by {-ranked['elpd_diff'][1]:,.1f} in "
-        f"leave-one-out log predictive density, with an SE of {ranked['elpd_diff_se'][1]:,.1f}."
-    )
-    return [
-        text,
-        *[f"These data cannot tell it from {', '.join(_labels(close))}."] * bool(len(close)),
-    ]
-
-
-def _comparison_tables(comparison: pl.DataFrame) -> list[Exhibit]:
+def _comparison_tables(comparison: pl.DataFrame, labels: list[str]) -> list[Exhibit]:
     def table(name: str, title: str, caption: str, *columns: str) -> Exhibit:
-        shown = {"model": _labels(comparison)}
+        shown = {"model": labels}
         for column in columns:
             if f"{column}_se" in comparison.columns and comparison[column].is_not_null().any():
                 shown[column] = with_errors(comparison[column], comparison[f"{column}_se"])
@@ -146,39 +145,79 @@ def _comparison_tables(comparison: pl.DataFrame) -> list[Exhibit]:
     ]
 
 
-def _model_section(problem: Problem, fitted: Checked, coefficients: pl.DataFrame) -> Section:
-    model = fitted.model
-    stem = f"{model.family}_{model.link}"
-    section = Section(
-        model.label, [f"Do not rely on this fit ({fitted.problem})."] * bool(fitted.problem)
+def _model_section(
+    problem: Problem, fit: Checked, coefficients: pl.DataFrame, in_full: bool
+) -> Section:
+    model, place = fit.model, list(problem.frames).index(fit.model.formula.text)
+    points = (
+        [f"Do not rely on this fit ({fit.problem})."]
+        if fit.problem
+        else wording.misfit(problem, fit)
     )
-    if not fitted.problem:
-        caption = (
-            "Under the right model, quantile residuals are standard normal, and the worm stays "
-            "flat and mostly inside its pointwise 95% band. A U shows skew that the model lacks, "
-            "an S the wrong tails, and a slope the wrong spread. Crosses are off the scale."
+    exhibits = (
+        [] if fit.problem else [_residuals(fit), *(_in_depth(problem, fit) if in_full else ())]
+    )
+    if len(
+        own := coefficients.filter(family=model.family, link=model.link, formula=model.formula.text)
+    ):
+        caption = "Coefficients are on their link's scale; mle is by maximum likelihood. "
+        caption += wording.definition(model.family)
+        caption += "".join(
+            f" {name} has {edf:.1f} effective degrees of freedom." for name, edf in fit.edf.items()
         )
-        figure = figures.residual_plots(fitted, worm_reach=max(0.8, 12 / fitted.n**0.5))
-        section.exhibits.append(Exhibit(f"residuals_{stem}", "Residuals", caption, figure=figure))
-        if any(own.smooths for own in problem.frame.predictors.values()):
-            figure, curves = figures.smooth_plots(problem, fitted)
-            caption = (
-                "On the link's scale, with 95% bands that take the estimated smoothness as known."
-            )
-            section.exhibits.append(Exhibit(f"smooths_{stem}", "Smooths", caption, curves, figure))
-    if len(own := coefficients.filter(family=model.family, link=model.link)):
-        columns = {"parameter": own["parameter"].to_list(), "term": own["term"].to_list()}
-        columns |= {
-            name: [f"{v:.4g}" for v in own[name]] for name in ("mean", "sd", "q025", "q975")
-        }
-        columns |= {name: cells(own[name]) for name in ("rhat", "ess_bulk")}
-        section.exhibits.append(
-            Exhibit(
-                f"coefficients_{stem}",
-                "Coefficients",
-                "Each on its link's scale.",
-                columns=columns,
-                left=2,
-            )
+        exhibits.append(
+            Exhibit("coefficients", "Coefficients", caption, columns=coefficient_cells(own), left=2)
         )
-    return section
+    stem = f"{model.family}_{model.link}" + f"_{place + 1}" * bool(place)
+    return Section(fit.label, points, [replace(e, name=f"{e.name}_{stem}") for e in exhibits])
+
+
+def coefficient_cells(own: pl.DataFrame) -> dict[str, list[str]]:
+    columns = {"parameter": own["parameter"].to_list(), "term": own["term"].to_list()}
+    for name in ("mean", "sd", "q025", "q975", "mle"):
+        columns[name] = [BLANK if value is None else f"{value:.4g}" for value in own[name]]
+    return columns | {name: cells(own[name]) for name in ("rhat", "ess_bulk")}
+
+
+def _residuals(fit: Checked) -> Exhibit:
+    caption = (
+        "Under the right model, quantile residuals are standard normal (dashed), and the worm "
+        "stays "
+        "flat and mostly inside its pointwise 95% band. A U shows skew that the model lacks, "
+        "an S the wrong tails, and a slope the wrong spread. Crosses are off the scale."
+    )
+    return Exhibit("residuals", "Residuals", caption, figure=figures.residual_plots(fit))
+
+
+def _in_depth(problem: Problem, fit: Checked) -> Iterator[Exhibit]:
+    assert fit.assessment
+    formula, forecaster = fit.model.formula, Forecaster(fit.assessment, problem.scale)
+    if against := explanatory(fit.assessment, problem.data.table, formula):
+        figure, data = misfit_figures.against_predictors(fit, against)
+        caption = "The 10, 50 and 90% quantiles of each slice should follow the dashed lines."
+        yield Exhibit("against", "Residuals against each predictor", caption, data, figure)
+        caption = "By slices of the predictor that the checks suspect most."
+        yield Exhibit(
+            "worms", "Worm plots", caption, figure=misfit_figures.sliced_worms(fit, against)
+        )
+    figure, data, is_rootogram = misfit_figures.predictive_check(fit, forecaster)
+    caption = "The data (black) should look like those that the model simulates."
+    if is_rootogram:
+        caption = "Observed frequencies hang from the expected ones, and should end near 0."
+    yield Exhibit(
+        "predictive", "Rootogram" if is_rootogram else "Simulated data", caption, data, figure
+    )
+    if formula.predictors:
+        figure, data = effects.effect_plots(problem, fit, forecaster)
+        caption = "With 95% intervals. The other columns are at their median or commonest value"
+        yield Exhibit(
+            "effects",
+            "Effects",
+            caption + ", and group effects at 0" * bool(formula.groups) + ".",
+            data,
+            figure,
+        )
+    if fit.edf:
+        figure, data = effects.smooth_plots(problem, fit)
+        caption = "On the link's scale, with 95% bands that take the estimated smoothness as known."
+        yield Exhibit("smooths", "Smooths", caption, data, figure)

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from typing import Any
 
 import numpy as np
-import polars as pl
 
-from glmsim.check.candidates import suitable_pairs
+from glmsim.check.candidates import Pair, suitable_pairs
 from glmsim.config.document import MisplacedError
 from glmsim.config.names import choose, family_name, link_name
 from glmsim.config.priors import explicit_prior
@@ -18,16 +17,18 @@ from glmsim.distributions.links import LINKS
 from glmsim.distributions.parameters import MU
 from glmsim.distributions.support import COUNTS, POSITIVE, UNIT, Support
 from glmsim.errors import InputError
-from glmsim.formula.formula import qualified
+from glmsim.formula.formula import Formula, qualified
 from glmsim.formula.frame import Frame
-from glmsim.formula.parse import parse_formula
+from glmsim.formula.parse import parse_formula, with_dot_as
 from glmsim.formula.predictors import Predictors
 from glmsim.model.model import Model
 from glmsim.model.prior_spec import WEAK, PriorSpec
 from glmsim.numerics.basis import SPARE_ROWS
 from glmsim.numerics.elementary import Array
+from glmsim.tables.files import Reading
+from glmsim.tables.grid import find_column
 from glmsim.tables.responses import load_for
-from glmsim.tables.select import Loaded
+from glmsim.tables.select import AS_FOUND, Loaded, header_of
 
 MAX_COEFFICIENTS = 400
 
@@ -66,53 +67,109 @@ class Options:
     models: Sequence[str] = ()
     priors: Sequence[str] = ()
     scale: Scale = Scale()
-    decimal: str | None = None
+    reading: Reading = AS_FOUND
     levels: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Problem:
     data: Loaded
-    frame: Frame  # its response is rescaled
+    frames: dict[str, Frame]  # by formula; the response is rescaled
     scale: Scale
     models: list[Model]
     notes: list[str]
+    reading: Reading = AS_FOUND
+
+    @property
+    def frame(self) -> Frame:
+        return next(iter(self.frames.values()))
+
+    def frame_of(self, model: Model) -> Frame:
+        return self.frames[model.formula.text]
 
 
-def pose(source: Path | pl.DataFrame, formula_text: str, options: Options) -> Problem:
-    formula, scale = parse_formula(formula_text, sort=False), options.scale
-    pairs = list(dict.fromkeys(map(parse_model, options.models)))
-    data = load_for([formula], source, options.decimal, options.levels)
-    notes = [
+def reading_notes(data: Loaded) -> list[str]:
+    return [data.note] * bool(data.note) + [
         f"{len(gaps):,} rows are dropped for a missing {name!r}: {data.describe(gaps)}."
         for name, gaps in data.dropped.items()
     ]
+
+
+def full_formula(text: str, source: Any, reading: Reading) -> Formula:
+    """A . stands for every column that is not on the left, nor names groups."""
+    if with_dot_as(text, []) == text:
+        return parse_formula(text, sort=False)
+    known = parse_formula(with_dot_as(text, []), sort=False)
+    header = header_of(source, known.needed, reading)
+    left = [*known.columns_in((known.outcome, known.trials or "", *known.offsets)), *known.grouping]
+    taken = {at for name in left for at in find_column(name, header)}
+    others = [name for at, name in enumerate(header) if name and at not in taken]
+    return parse_formula(with_dot_as(text, others), sort=False)
+
+
+def pose(source: Any, texts: str | Sequence[str], options: Options) -> Problem:
+    """Several formulas are fitted to the rows that all of them can use."""
+    parsed = [
+        full_formula(text, source, options.reading)
+        for text in ([texts] if isinstance(texts, str) else texts)
+    ]
+    formulas, scale = list({formula.text: formula for formula in parsed}.values()), options.scale
+    if len({formula.text.partition(" ~ ")[0] for formula in formulas}) > 1:
+        raise InputError(
+            "formulas compare only with one left side; for log(y), fit transformed_normal:log to y"
+        )
+    pairs = list(dict.fromkeys(map(parse_model, options.models)))
+    data = load_for(formulas, source, options.reading, options.levels)
+    notes, frames = reading_notes(data), {}
     if data.labels:
         coded = enumerate(data.labels, len(data.labels) > 2)
         notes.append(
-            f"{formula.response} counts as {', '.join(f'{k:d} for {v!r}' for k, v in coded)}."
+            f"{formulas[0].response} counts as {', '.join(f'{k:d} for {v!r}' for k, v in coded)}."
         )
-    frame = Frame(formula, data.table, data.levels, MAX_COEFFICIENTS)
-    _require_defined(data, frame)
-    frame.rows = replace(frame.rows, y=(frame.rows.y - scale.offset) / scale.width)
-    if not pairs:
+    for formula in formulas:
+        frames[formula.text] = frame = Frame(formula, data.table, data.levels, MAX_COEFFICIENTS)
+        _require_defined(data, frame)
+        frame.rows = replace(frame.rows, y=(frame.rows.y - scale.offset) / scale.width)
+    models = _models(data, list(frames.values()), scale, pairs)
+    for frame in frames.values():
+        for parameter, predictors in frame.predictors.items():
+            _require_estimable(data, predictors, frame.rows.y if parameter == MU else None)
+        is_discrete = all(FAMILIES[m.family].support(LINKS[m.link]).is_discrete for m in models)
+        for group in (
+            g for g in frame.rows.groups if g.count == len(frame.rows) and not is_discrete
+        ):
+            raise InputError(
+                f"{data.source}: {group.name} differs in every row, so names no groups"
+            )
+    terms = [name for frame in frames.values() for name in frame.parametric + frame.spreads]
+    prior = _prior(options.priors, terms, [model.family for model in models])
+    return Problem(
+        data, frames, scale, [replace(m, prior=prior) for m in models], notes, options.reading
+    )
+
+
+def _models(data: Loaded, frames: list[Frame], scale: Scale, named: list[Pair]) -> list[Model]:
+    frame, pairs = frames[0], named
+    if not named:
         if scale.support:
             closed = replace(scale.support, atoms=(0, 1) if scale.support == UNIT else (0,))
             _require_inside(
                 data, frame, scale, closed.contains(frame.rows.y), closed, "a bounded family"
             )
         pairs = suitable_pairs(frame, scale.support, len(data.labels) > 2)
-        pairs = [pair for pair in pairs if not Model(*pair, formula, WEAK).mismatch] or pairs
-    for model in (Model(*pair, formula, WEAK) for pair in pairs):
-        if model.mismatch:
-            raise InputError(f"{formula.text!r} does not suit {model.label}: {model.mismatch}")
+    crossed = [Model(*pair, own.formula, WEAK) for own in frames for pair in pairs]
+    models = [model for model in crossed if not model.mismatch]
+    labels, formulas = {m.label for m in models}, {m.formula for m in models}
+    for model in crossed:
+        if model.formula not in formulas or (named and model.label not in labels):
+            raise InputError(
+                f"{model.formula.text!r} does not suit {model.label}: {model.mismatch}"
+            )
+    for model in models:
         family, link = FAMILIES[model.family], LINKS[model.link]
         taken = family.takes(link, frame.rows.y, frame.rows.trials)
         _require_inside(data, frame, scale, taken, family.support(link), model.label, family)
-    for parameter, predictors in frame.predictors.items():
-        _require_estimable(data, predictors, frame.rows.y if parameter == MU else None)
-    prior = _prior(options.priors, frame.parametric, [family for family, _ in pairs])
-    return Problem(data, frame, scale, [Model(*pair, formula, prior) for pair in pairs], notes)
+    return models
 
 
 def parse_model(text: str) -> tuple[str, str]:
@@ -203,7 +260,12 @@ def _require_estimable(data: Loaded, predictors: Predictors, y: Array | None) ->
         problem = (
             f"collinear with {', '.join(others)} in all rows" if others else "zero in all rows"
         )
-        raise InputError(f"{data.source}: {name} is {problem}; leave a term out of the formula")
+        hint = ", or centre the column, as poly(x, 3) and center(x) do" * (
+            "**" in name or ":" in name
+        )
+        raise InputError(
+            f"{data.source}: {name} is {problem}; leave a term out of the formula{hint}"
+        )
 
 
 def _prior(texts: Sequence[str], terms: list[str], families: list[str]) -> PriorSpec:

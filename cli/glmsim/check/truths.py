@@ -60,7 +60,11 @@ def _with_spread(problem: Problem, treatment: str) -> Problem | None:
     wider = parse_formula(f"{formula.text}; phi ~ {'C' * is_factor}({quoted(treatment)})")
     frame = Frame(wider, problem.data.table, problem.data.levels)
     frame.rows = replace(frame.rows, y=problem.frame.rows.y)
-    return replace(problem, frame=frame, models=[replace(m, formula=wider) for m in problem.models])
+    return replace(
+        problem,
+        frames={wider.text: frame},
+        models=[replace(m, formula=wider) for m in problem.models],
+    )
 
 
 def _fit(problem: Problem, wider: Problem | None, index: int) -> Checked:

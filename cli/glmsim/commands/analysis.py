@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -136,7 +137,13 @@ def report(
 
 @click.command()
 @click.argument("data", type=options.PATH)
-@click.option("--formula", required=True, help="Such as 'y ~ s(x) + C(group)'.")
+@click.option(
+    "--formula",
+    "formulas",
+    required=True,
+    multiple=True,
+    help="Such as 'y ~ s(x) + C(group)'; repeatable.",
+)
 @options.models
 @click.option(
     "-o", "output", metavar="DIR", type=options.FOLDER, help="Default: DATA's name with -check."
@@ -163,14 +170,14 @@ def report(
     help="In each of 2 chains.",
 )
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
-@click.option(
-    "--decimal",
-    type=click.Choice([".", ","]),
-    help="The decimal mark, where the file leaves doubt.",
-)
+@click.option("--newdata", type=options.PATH, metavar="FILE", help="Rows to predict.")
+@options.decimal
+@options.encoding
+@options.sheet
+@options.missing
 def check(
     data: Path,
-    formula: str,
+    formulas: tuple[str, ...],
     models: tuple[str, ...],
     output: Path | None,
     engine: str,
@@ -181,34 +188,48 @@ def check(
     kfold: int | None,
     draws: int,
     seed: int,
-    decimal: str | None,
+    newdata: Path | None,
+    **reading: Any,
 ) -> None:
-    """Fit several models to a CSV, TSV or Parquet table, and compare them.
+    """Fit several models to a table, compare them, and look for misfit.
 
-    Writes comparison.csv, coefficients.csv, residuals.csv and report.html.
+    DATA is text (CSV, TSV; compressed or not), Excel, Parquet, Stata or SPSS. Writes report.html,
+    comparison.csv, coefficients.csv, residuals.csv, fitted.csv, and for --newdata predictions.csv.
 
     \b
     Example:
       glmsim check rent.csv --formula "R ~ s(Fl) + C(loc)" --model gamma:log \\
         --model normal:identity -o rent-check
     """
-    from glmsim.check import compare, page, problem
+    from glmsim.check import compare, page, problem, wording
+    from glmsim.check.coefficients import coefficient_table
+    from glmsim.check.newdata import new_rows
     from glmsim.commands import display, measures
     from glmsim.engines.draws import Settings
+    from glmsim.tables.files import Reading
 
     output = output or Path(f"{data.stem}-check")
-    page.require_usable(output, data)
-    scale = problem.Scale.of(bounds, lower)
-    posed = problem.pose(data, formula, problem.Options(models, priors, scale, decimal, levels))
-    display.notes(posed.notes)
-    fitted = []
-    for model in posed.models:
-        terminal.echo(f"Fitting {model.label}", err=True)
-        fitted.append(compare.check(posed, model, Settings(engine, draws=draws), seed, kfold))
-    comparison = compare.rank(fitted)
-    page.write_check(posed, fitted, comparison, output)
-    measures.show_comparison(comparison)
-    display.notes(compare.cautions(comparison))
+    page.require_usable(output, data, newdata)
+    chosen = problem.Options(
+        models, priors, problem.Scale.of(bounds, lower), Reading(**reading), levels
+    )
+    posed = problem.pose(data, formulas, chosen)
+    new = new_rows(posed, newdata) if newdata else None
+    display.notes([*posed.notes, *(new.notes if new else ())])
+    fits = compare.check_all(
+        posed,
+        Settings(engine, draws=draws),
+        seed,
+        kfold,
+        lambda name: terminal.echo(f"Fitting {name}", err=True),
+    )
+    findings, order = page.write_check(posed, fits, output, new), compare.ranked(fits)
+    measures.show_comparison(compare.rank(fits), len(posed.frames) > 1)
+    for best in order[:1]:
+        columns = page.coefficient_cells(coefficient_table([best]))
+        terminal.echo(f"\n{best.label}. {wording.definition(best.model.family)}")
+        terminal.echo(display.table(list(columns), zip(*columns.values(), strict=True), left=2))
+    terminal.echo("".join(f"\n- {finding}" for finding in findings), err=True)
     terminal.echo(f"Wrote {output / 'report.html'}", err=True)
-    if comparison["rank"].is_null().all():
+    if not order:
         raise GlmsimError("no model converged, so none is ranked")

@@ -51,12 +51,24 @@ def show_summary(table: pl.DataFrame) -> None:
     )
 
 
-def show_comparison(table: pl.DataFrame) -> None:
+def show_comparison(table: pl.DataFrame, with_formula: bool) -> None:
+    measure, gap = (
+        ("elpd_kfold", "elpd_kfold_diff")
+        if "elpd_kfold" in table["ranked_by"]
+        else ("elpd_loo", "elpd_diff")
+    )
     columns = {
         "rank": cells(table["rank"]),
         "model": [f"{family}:{link}" for family, link in table.select("family", "link").rows()],
-        "elpd_loo": cells(table["elpd_loo"]),
-        "difference (SE)": with_errors(table["elpd_diff"], table["elpd_diff_se"]),
+        **({"formula": cells(table["formula"])} if with_formula else {}),
+        **{
+            name: cells(table[name])
+            for name in ("elpd_loo", "elpd_kfold")
+            if name == "elpd_loo" or table[name].count()
+        },
+        f"{measure} difference (SE)": with_errors(table[gap], table[f"{gap}_se"]),
         **{name: cells(table[name]) for name in ("aic", "dic", "waic", "crps")},
     }
-    terminal.echo(display.table(list(columns), zip(*columns.values(), strict=True), left=2))
+    terminal.echo(
+        display.table(list(columns), zip(*columns.values(), strict=True), left=2 + with_formula)
+    )

@@ -39,6 +39,24 @@ levels = click.option(
 )
 
 
+decimal = click.option(
+    "--decimal",
+    type=click.Choice([".", ","]),
+    help="The decimal mark, where the file leaves doubt.",
+)
+encoding = click.option(
+    "--encoding", metavar="NAME", help="Default: UTF-8, UTF-16 or Windows-1252, as found."
+)
+sheet = click.option("--sheet", metavar="NAME", help="Default: the one that has the columns.")
+missing = click.option(
+    "--na",
+    "missing",
+    metavar="CODE",
+    multiple=True,
+    help="Another code for a missing value; repeatable.",
+)
+
+
 def _allow_code(context: click.Context, _: click.Parameter, is_given: bool) -> None:
     if is_given:
         from glmsim.fitting import code

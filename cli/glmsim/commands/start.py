@@ -1,6 +1,7 @@
 """Commands that get a user started."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -40,6 +41,10 @@ def setup() -> None:
 @options.bounds
 @options.lower
 @options.levels
+@options.decimal
+@options.encoding
+@options.sheet
+@options.missing
 def init(
     template: str | None,
     output: Path | None,
@@ -50,11 +55,12 @@ def init(
     bounds: tuple[float, float] | None,
     lower: float | None,
     levels: list[str],
+    **reading: Any,
 ) -> None:
     """Write an annotated config, or a site profile, to start from.
 
     Configs: demo (the default), custom, counts, binary, ordinal, unbounded, unequal_spread,
-    calibration, paper_unit, paper_positive.
+    cluster_trial, calibration, paper_unit, paper_positive.
     Site profiles: generic, preemptible, local.
 
     With --from, candidate models are fitted to your table, and the best become the truths of a
@@ -65,10 +71,9 @@ def init(
       glmsim init paper_unit
       glmsim init --from trial.csv --formula "cost ~ arm + age" --treatment arm
     """
-    if data is None and (formula or treatment or models or bounds or levels or lower is not None):
-        raise InputError(
-            "--formula, --treatment, --model, --bounds, --lower and --levels go with --from"
-        )
+    stated = (formula, treatment, models, bounds, levels, lower is not None, *reading.values())
+    if data is None and any(stated):
+        raise InputError("every option but -o and --from is about a table, and must go with --from")
     if data and (template or not formula or not treatment):
         raise InputError("--from needs --formula and --treatment, and no template")
     name = data.stem if data else (template or "demo").removesuffix(".yaml").replace("-", "_")
@@ -83,8 +88,9 @@ def init(
         from glmsim.check.as_study import config_from_data
         from glmsim.check.problem import Options, Scale
         from glmsim.commands import display
+        from glmsim.tables.files import Reading
 
-        chosen = Options(models, scale=Scale.of(bounds, lower), levels=levels)
+        chosen = Options(models, (), Scale.of(bounds, lower), Reading(**reading), levels)
         text, notes = config_from_data(data, formula, treatment, chosen, output.parent)
         display.notes(notes)
     else:

@@ -14,6 +14,7 @@ from glmsim.distributions.parameters import MODELLED
 from glmsim.distributions.priors import KINDS, Distribution
 from glmsim.errors import InputError, unknown
 from glmsim.formula.formula import INTERCEPT, qualified
+from glmsim.formula.groups import CORRELATION, SD
 from glmsim.model.prior_spec import COEFFICIENTS, PriorSpec
 
 _PRIORS = [name for name, kind in KINDS.items() if kind.kernel]
@@ -32,6 +33,10 @@ def explicit_prior(
 ) -> PriorSpec:
     parameters = {"phi"} | {p.group for family in families for p in FAMILIES[family].parameters}
     parameters |= {"gaps" for family in families if "thresholds" in FAMILIES[family].true_values()}
+    parameters |= {
+        name for name in (SD, CORRELATION) if any(t.startswith(f"{name}[") for t in terms)
+    }
+    terms = [term for term in terms if not term.startswith(f"{CORRELATION}[")]
     varying = [p for p in MODELLED if any(term.startswith(qualified(p, "")) for term in terms)]
     groups = [COEFFICIENTS, *(qualified(parameter, COEFFICIENTS) for parameter in varying)]
     special = [*groups, *sorted(parameters), INTERCEPT, *(qualified(p, INTERCEPT) for p in varying)]
@@ -43,7 +48,9 @@ def explicit_prior(
         try:
             if term is None:
                 raise InputError(unknown("term", key, dict.fromkeys([*terms, *special])))
-            found[term] = _suitable(distribution(text, _PRIORS), term)
+            found[term] = _suitable(
+                distribution(text, ["lkj"] if term == CORRELATION else _PRIORS), term
+            )
         except InputError as error:
             raise MisplacedError((key,), str(error)) from None
     return PriorSpec(name, base, found)

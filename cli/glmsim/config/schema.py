@@ -1,6 +1,6 @@
 """The sections of a study config. docs/config.md is the reference."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator
 
@@ -160,10 +160,19 @@ class Variable(Section):
         dict[str, Positive], BeforeValidator(_weighted), Field(min_length=2, max_length=50)
     ] = {}
     parents: dict[str, Levels[Value]] = {}
+    per: str = ""
+    within: str = ""
+
+
+class GroupSection(Section):
+    size: Levels[Value] = []
+    count: Levels[Value] = []
+    within: str = ""
 
 
 class GraphSection(Section):
     treatment: str = "x"
+    groups: Annotated[dict[str, GroupSection], Field(max_length=20)] = {}
     variables: Annotated[
         dict[str, Annotated[Variable, BeforeValidator(lambda raw: raw or {})]],
         Field(max_length=200),
@@ -187,6 +196,10 @@ class TableSection(Section):
     formula: FormulaText
     treatment: str
     levels: list[str] = []
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    na: Annotated[list[str], BeforeValidator(as_list)] = []
     range: Annotated[str, one_of("range", condition.RANGES)] | None = None
     truths: Annotated[list[Truth], Field(min_length=1)]
 

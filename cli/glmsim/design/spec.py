@@ -18,10 +18,11 @@ from glmsim.engines.draws import Settings
 from glmsim.fitting.code import Code
 from glmsim.fitting.decisions import Decision
 from glmsim.fitting.methods import Method
-from glmsim.formula.formula import PLAIN_OUTCOME, Formula
+from glmsim.formula.formula import PLAIN_OUTCOME, Formula, GroupTerm, SmoothTerm
 from glmsim.generators.base import Generator
 from glmsim.generators.condition import Condition, Value
 from glmsim.generators.graph import Graph
+from glmsim.generators.groups import Group
 from glmsim.generators.own import Own
 from glmsim.generators.resample import Resampled, by_code_point
 from glmsim.generators.variables import Variable
@@ -151,10 +152,13 @@ def _generator(generator: Generator) -> Spec:
             "parameters": list(variable.parameters),
             "parents": list(variable.parents),
             **_unless([], levels=list(variable.levels)),
+            **_unless("", per=variable.per, within=variable.within),
+            **_unless(False, is_effect=variable.is_effect),
         }
         for variable in generator.variables
     ]
-    return {"variables": variables, "treatment": generator.treatment}
+    groups = [[g.name, g.within, g.sizes and _distribution(g.sizes)] for g in generator.groups]
+    return {"variables": variables, "treatment": generator.treatment} | _unless([], groups=groups)
 
 
 def _read_generator(spec: Spec) -> Generator:
@@ -175,10 +179,17 @@ def _read_generator(spec: Spec) -> Generator:
             tuple(v["parameters"]),
             tuple(v["parents"]),
             tuple(v.get("levels", ())),
+            v.get("per", ""),
+            v.get("within", ""),
+            v.get("is_effect", False),
         )
         for v in spec["variables"]
     )
-    return Graph(tuple(variables), spec["treatment"])
+    groups = (
+        Group(name, within, sizes and _read_distribution(sizes))
+        for name, within, sizes in spec.get("groups", ())
+    )
+    return Graph(tuple(variables), spec["treatment"], tuple(groups))
 
 
 def _condition(condition: Condition, generator: Generator) -> Spec:
@@ -245,9 +256,10 @@ def _formula(formula: Formula) -> Spec:
         "response": formula.response,
         "columns": list(formula.columns),
         "terms": [list(term) for term in formula.terms],
-        "smooths": [list(smooth) for smooth in formula.smooths],
+        "smooths": [list(s if s.code or s.by else s[:2]) for s in formula.smooths],
         "intercept": formula.intercept,
         **_unless([], offsets=list(formula.offsets), parts=list(map(_formula, formula.parts))),
+        **_unless([], groups=[[list(t.columns), _formula(t.effects)] for t in formula.groups]),
         **_unless(PLAIN_OUTCOME, outcome=formula.outcome),
         **_unless(None, trials=formula.trials),
     }
@@ -258,11 +270,12 @@ def _read_formula(spec: Spec) -> Formula:
         **_known(spec, ("text", "response", "intercept")),
         columns=tuple(spec["columns"]),
         terms=tuple(map(tuple, spec["terms"])),
-        smooths=tuple((column, size) for column, size in spec["smooths"]),
+        smooths=tuple(SmoothTerm(*smooth) for smooth in spec["smooths"]),
         offsets=tuple(spec.get("offsets", ())),
         outcome=spec.get("outcome", PLAIN_OUTCOME),
         trials=spec.get("trials"),
         parts=tuple(map(_read_formula, spec.get("parts", ()))),
+        groups=tuple(GroupTerm(tuple(c), _read_formula(f)) for c, f in spec.get("groups", ())),
     )
 
 

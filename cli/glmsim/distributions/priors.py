@@ -33,6 +33,7 @@ KINDS = {
     "half_normal": Kind(("sd",), lambda s: ("normal", (0, s))),
     "half_student_t": Kind(("df", "scale"), lambda df, s: ("student_t", (df, 0, s))),
     "half_cauchy": Kind(("scale",), lambda s: ("student_t", (1, 0, s))),
+    "lkj": Kind(("shape",), None),  # for the correlations of group effects alone
     "exponential": Kind(("rate",), lambda rate: ("gamma", (1, rate))),
 }
 SIGNED_ARGUMENTS = ("lower", "upper", "mean", "meanlog", "location")

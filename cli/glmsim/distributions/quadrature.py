@@ -4,6 +4,7 @@ Each gives points y and weights w, along a new first axis, so that sum(w g(y)) i
 """
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
@@ -66,3 +67,10 @@ def runs(first: Array, last: Array, *breaks: Array | float) -> Rule:
     ordered = np.sort(np.stack(np.broadcast_arrays(*edges, *breaks)), axis=0)
     width = np.diff(ordered, axis=0)
     return ordered[:-1] + (width - 1).clip(0) // 2, width
+
+
+@cache
+def normal_rule(count: int) -> Rule:
+    """Gauss-Hermite, for an average over a standard normal."""
+    places, weights = np.polynomial.hermite_e.hermegauss(count)
+    return places, weights / weights.sum()

@@ -8,10 +8,12 @@ import numpy as np
 from glmsim.engines.draws import Draws, Settings
 from glmsim.engines.fast import sampler as fast
 from glmsim.engines.stan import sampler as stan
-from glmsim.engines.survey import LONG_TAIL, SEVERAL_MODES, survey
+from glmsim.engines.survey import LONG_TAIL, SEVERAL_MODES, Survey, survey
 from glmsim.errors import FitError
+from glmsim.model.grouped import GroupedLikelihood
 from glmsim.model.posterior import Posterior
 from glmsim.numerics.elementary import quiet
+from glmsim.numerics.newton import find_mode
 
 # Draws are too narrow if they have less than this share of the sd that a ridge shows.
 _RIDGE_ACCURACY = 0.85
@@ -26,11 +28,16 @@ def sample(
     executable: Callable[[], Path],
 ) -> Draws:
     """Raises FitError where there are no draws to give."""
-    found = survey(posterior, watched)
+    likelihood = posterior.likelihood
+    found = survey(posterior, watched) if likelihood.is_exact else Survey(find_mode(posterior))
     # NUTS does not cross to another mode, and visits a long tail too seldom to weigh it.
     is_fast = settings.engine == "fast" or found.is_scattered
-    if is_fast and (draws := fast.sample(posterior, found, settings, watched, rng)):
-        return draws
+    while is_fast and likelihood.is_exact:
+        if not (draws := fast.sample(posterior, found, settings, watched, rng)):
+            break
+        w = posterior.linear(draws.theta).reshape(-1, posterior.dimension)
+        if not (isinstance(likelihood, GroupedLikelihood) and likelihood.refine(w)):
+            return draws
     draws = stan.sample(posterior, found, settings, watched, rng, executable())
     if found.is_doubtful or not found.mode:
         return draws

@@ -36,6 +36,8 @@ class Draws:
     pareto_k: float | None = None
     # All proposals. They give the mean and sd where too few draws fall in a far tail to weigh it.
     weighted: Weighted | None = None
+    # Group effects × draws, where the likelihood cannot draw them itself.
+    effects: Array | None = None
 
     @classmethod
     def judged(

@@ -1,15 +1,18 @@
 """The quantities that a study asks about, and a fit's draws of those on the response's scale."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from glmsim.distributions.links import IDENTITY
+from glmsim.distributions.links import IDENTITY, LOG
 from glmsim.distributions.parameters import MU
+from glmsim.distributions.quadrature import normal_rule
 from glmsim.fitting.fit import Fit
 from glmsim.formula.frame import Rows
 from glmsim.metrics.effect import Marginal
+from glmsim.model.covariance import roots, row_sds
 from glmsim.model.likelihood import Likelihood
 from glmsim.numerics.elementary import Array, quiet
 
@@ -39,7 +42,7 @@ class Scenario:
         """Each distinct row once, and its share of the table."""
         rows = self.rows
         columns = [*rows.x.values(), *rows.offsets.values(), rows.trials + np.zeros(len(rows))]
-        values = np.column_stack(columns)
+        values = np.column_stack([*columns, *(group.z for group in rows.groups)])
         keys = values @ np.sqrt(np.arange(2, values.shape[1] + 2))
         _, first, position, counts = np.unique(keys, True, True, True)
         if len(first) == len(rows) or (values[first][position] != values).any():
@@ -86,9 +89,23 @@ def marginal_contrast(estimand: str, baseline: Marginal, treated: Marginal) -> M
 def _directly(likelihood: Likelihood, rows: Rows, shares: Array, w: Array, dtype: type) -> Array:
     step, total = max(1, _BLOCK // len(w)), np.zeros(len(w))
     for some in (slice(first, first + step) for first in range(0, len(rows), step)):
-        means = likelihood.family_for(rows[some], w, dtype).mean()
-        total += shares[some].astype(means.dtype) @ means
+        for weight, shift in _new_groups(likelihood, rows[some], w, dtype):
+            means = likelihood.family_for(rows[some], w, dtype, shift).mean()
+            total += weight * (shares[some].astype(means.dtype) @ means)
     return total
+
+
+def _new_groups(
+    likelihood: Likelihood, rows: Rows, w: Array, dtype: type
+) -> Iterable[tuple[float, Array | None]]:
+    """A rule for the average over group effects."""
+    if not rows.groups:
+        return [(1.0, None)]
+    sds = row_sds(rows.groups, roots(rows.groups, w[:, likelihood.layout.spreads]))
+    if likelihood.link is LOG:  # then every mean is a multiple of mu
+        return [(1.0, sds**2 / 2)]
+    places, weights = normal_rule(7 if dtype is np.float32 else 21)
+    return ((weight, place * sds) for place, weight in zip(places, weights, strict=True))
 
 
 def _quickly(likelihood: Likelihood, rows: Rows, shares: Array, w: Array) -> Array:
@@ -98,7 +115,7 @@ def _quickly(likelihood: Likelihood, rows: Rows, shares: Array, w: Array) -> Arr
         return _directly(likelihood, average, np.ones(1), w, np.float64) + offset
     if not likelihood.family.has_costly_mean(likelihood.link):
         return _directly(likelihood, rows, shares, w, np.float32)
-    if len(rows.x) > 1 or len(rows) * len(w) < 4 * _ETA_NODES * _PHI_NODES:
+    if len(rows.x) > 1 or rows.groups or len(rows) * len(w) < 4 * _ETA_NODES * _PHI_NODES:
         return _directly(likelihood, rows, shares, w, np.float64)
     return _from_table(likelihood, rows, shares, w)
 

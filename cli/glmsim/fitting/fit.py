@@ -9,8 +9,9 @@ from glmsim.engines import dispatch
 from glmsim.engines.draws import Draws, Settings
 from glmsim.formula.frame import Frame
 from glmsim.metrics.effect import Marginal
-from glmsim.model.assemble import Assembled, assemble
-from glmsim.model.likelihood import Likelihood
+from glmsim.model.assemble import Assembled, assemble, settled
+from glmsim.model.grouped import GroupedLikelihood
+from glmsim.model.integrated import likelihood_of
 from glmsim.model.model import Model
 from glmsim.model.posterior import Posterior
 from glmsim.numerics.elementary import Array
@@ -72,11 +73,22 @@ class Fit:
             for name, chains in self.assembled.named(self.draws.theta).items()
         }
 
+    @cached_property
+    def effects(self) -> Array:
+        """Group effects × draws."""
+        likelihood, w = self.posterior.likelihood, self.posterior.linear(self.draws.theta)
+        assert isinstance(likelihood, GroupedLikelihood)
+        if self.draws.effects is not None:
+            return self.draws.effects
+        return likelihood.draw_effects(
+            w.reshape(-1, w.shape[-1]), stream(*self.fitter.names, "effects")
+        )
+
     def refit(self, kept: Array, *names: object) -> "Fit":
         """To some of the rows, with the priors and smoothness of all."""
         whole = self.posterior.likelihood
-        part = Posterior(
-            Likelihood(whole.family, whole.link, whole.rows[kept]), self.posterior.prior
+        part = settled(
+            likelihood_of(whole.family, whole.link, whole.rows[kept]), self.posterior.prior
         )
         fitter = replace(self.fitter, names=(*self.fitter.names, *names))
         return fitter.sample(replace(self.assembled, posterior=part), self.watched)

@@ -50,7 +50,7 @@ def _classical(assessment: Assessment) -> Iterable[float]:
 
 
 def _dic(assessment: Assessment) -> Iterable[float]:
-    plug_in = float(assessment.likelihood.total(assessment.centre[None])[0])
+    plug_in = -float(assessment.plug_in(scores.log_score).sum())
     return criteria.dic(float(assessment.in_sample[1].sum()), plug_in).values()
 
 
@@ -60,8 +60,22 @@ def _loo(assessment: Assessment) -> Iterable[float]:
 
 
 def _rmse(assessment: Assessment) -> Iterable[float]:
-    errors = assessment.plug_in(lambda fitted, y: y - fitted.mean(), assessment.new_rows)
-    return [np.sqrt(np.mean(errors**2))]
+    if (rows := assessment.new_rows).groups:
+        means = assessment.new_group_forecasts[0]
+    else:
+        means = assessment.plug_in(lambda fitted, _: fitted.mean(), rows)
+    return [np.sqrt(np.mean((rows.y - means) ** 2))]
+
+
+def _crps(assessment: Assessment) -> Iterable[float]:
+    if (rows := assessment.new_rows).groups:
+        return [assessment.new_group_forecasts[1].mean()]
+    return [assessment.plug_in(scores.crps, rows).mean()]
+
+
+def _spherical(assessment: Assessment) -> Iterable[float]:
+    rows = assessment.new_rows
+    return [math.nan if rows.groups else assessment.plug_in(scores.spherical_score, rows).mean()]
 
 
 _PLAIN, _DEVIANCE, _ELPD = Column(), Column(SMALLER, -2), Column(LARGER, 1)
@@ -92,13 +106,8 @@ METRICS = {
     "log_score": Metric(
         {"test_log_score": _LOG_SCORE}, lambda a: [-a.predictive(a.new_rows).mean()], 5e-5
     ),
-    "crps": Metric(
-        {"test_crps": _DISTANCE}, lambda a: [a.plug_in(scores.crps, a.new_rows).mean()], 4e-5
-    ),
-    "spherical": Metric(
-        {"test_spherical": _SPHERICAL},
-        lambda a: [a.plug_in(scores.spherical_score, a.new_rows).mean()],
-    ),
+    "crps": Metric({"test_crps": _DISTANCE}, _crps, 4e-5),
+    "spherical": Metric({"test_spherical": _SPHERICAL}, _spherical),
     "rmse": Metric({"test_rmse": _DISTANCE}, _rmse),
     "normality": Metric(
         {"residual_normality": Column(LARGER)}, lambda a: [scores.normality(a.residuals)]

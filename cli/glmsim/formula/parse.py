@@ -7,13 +7,23 @@ each piece is then checked against a short list of what arithmetic needs.
 
 import ast
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from glmsim.distributions.parameters import MODELLED
 from glmsim.errors import InputError, unknown
 from glmsim.formula import operators
 from glmsim.formula.arithmetic import ELEMENTWISE, is_comparison, is_stateless
-from glmsim.formula.formula import INTERCEPT, PLACEHOLDER, Formula, placeholder, quoted
+from glmsim.formula.formula import (
+    INTERCEPT,
+    PLACEHOLDER,
+    Formula,
+    GroupTerm,
+    SmoothTerm,
+    placeholder,
+    quoted,
+)
+from glmsim.formula.group_terms import split_groups
 
 FUNCTIONS: tuple[str, ...] = (
     *ELEMENTWISE,
@@ -24,6 +34,7 @@ FUNCTIONS: tuple[str, ...] = (
     "scale",
     "poly",
     "bs",
+    "ns",
     "s",
 )
 FUNCTIONS += ("offset", "trials")
@@ -38,7 +49,16 @@ _ARITHMETIC = (
     *(ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.UnaryOp, ast.USub, ast.UAdd),
     *(ast.Compare, ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE),
 )
-_OPTIONS = ("k", "df", "degree", "raw", "center", "scale", "reference")
+_OPTIONS = ("k", "df", "degree", "raw", "center", "scale", "reference", "by")
+
+
+_DOT = re.compile(r"""(`[^`]*`|'[^']*'|"[^"]*")|(?<![\w.])\.(?![\w.])""")
+
+
+def with_dot_as(text: str, columns: Sequence[str]) -> str:
+    """With each lone . spelled out as these columns."""
+    every = f"({' + '.join(map(quoted, columns)) or '1'})"
+    return _DOT.sub(lambda found: found[1] or every, text)
 
 
 def parse_formula(text: str, sort: bool = True) -> Formula:
@@ -54,7 +74,7 @@ def _parse_all(text: str, sort: bool) -> Formula:
     if len(text) > MAX_LENGTH:
         raise InputError(f"it is longer than {MAX_LENGTH} characters")
     first, *rest = [piece for piece in _PIECE.findall(text) if piece.strip()] or [""]
-    main, parts = _parse(first, sort), {}
+    main, parts = _with_groups(first, sort), {}
     for piece in rest:
         name, tilde, right = (side.strip() for side in piece.partition("~"))
         if not tilde or name.lower() not in MODELLED:
@@ -69,6 +89,38 @@ def _parse_all(text: str, sort: bool) -> Formula:
     if set(formula.outcome_columns) <= set(formula.predictors):
         raise InputError(f"the response {formula.response!r} is also a predictor")
     return formula
+
+
+def _with_groups(text: str, sort: bool) -> Formula:
+    rest, found = split_groups(text)
+    main = _parse(rest, sort)
+    groups = [
+        GroupTerm(columns, _parse(f"effects ~ {effects}", sort)) for effects, columns in found
+    ]
+    seen: set[object] = set()
+    for term in sorted(groups, key=lambda term: term.text):
+        effects = term.effects
+        if effects.smooths or effects.offsets:
+            raise InputError(f"{term.text} cannot hold s() or offset()")
+        if {*term.columns, *effects.own_predictors} & {main.response}:
+            raise InputError(f"{term.text} holds the response")
+        own = [
+            *map(effects.readable, map(":".join, effects.terms)),
+            *[INTERCEPT] * effects.intercept,
+        ]
+        for name in own:
+            if (key := (frozenset(term.columns), name)) in seen:
+                raise InputError(
+                    f"{name} varies by {term.name} twice; write (0 + x | g) for a slope alone"
+                )
+            seen.add(key)
+    if sort:
+        groups.sort(
+            key=lambda term: (len(term.columns), term.name, not term.effects.intercept, term.text)
+        )
+    return replace(
+        main, text=" + ".join([main.text, *(t.text for t in groups)]), groups=tuple(groups)
+    )
 
 
 def _parse(text: str, sort: bool) -> Formula:
@@ -176,7 +228,9 @@ def _terms(right: str) -> list[tuple[str, ...]]:
     import formulaic  # slow to import, and workers are sent formulas ready parsed
 
     if re.search(r"[|\[\]`%@;#\\]|(?<!\d)\.(?!\d)", re.sub(r"'.*?'|\".*?\"", "", right)):
-        raise InputError("list the columns by name; random effects and indexing are not supported")
+        raise InputError(
+            "list the columns by name, without indexing; only the first formula takes (1 | g)"
+        )
     try:
         if tree := formulaic.parser.DefaultFormulaParser(include_intercept=False).get_ast(right):
             operators.count_terms(tree)
@@ -215,8 +269,9 @@ def _is_unsafe(node: ast.AST, labels: set[int]) -> bool:
     if isinstance(node, ast.Call):
         if not isinstance(node.func, ast.Name) or node.func.id not in FUNCTIONS:
             return True
-        if node.func.id in ("poly", "bs", "s"):
-            sizes = [*node.args[1:], *(keyword.value for keyword in node.keywords)]
+        if node.func.id in ("poly", "bs", "ns", "s"):
+            named = (k for k in node.keywords if (node.func.id, k.arg) != ("s", "by"))
+            sizes = [*node.args[1:], *(keyword.value for keyword in named)]
             return not all(
                 isinstance(size, ast.Constant)
                 and isinstance(size.value, int)
@@ -228,8 +283,20 @@ def _is_unsafe(node: ast.AST, labels: set[int]) -> bool:
     return False
 
 
-def _smooth(term: tuple[str, ...], columns: list[str]) -> tuple[str, int]:
-    found = re.fullmatch(r"s\(_v(\d+)_(?:, k=(\d+))?\)", ":".join(term))
-    if not found or int(found[2] or 10) < 3:
-        raise InputError("a smooth stands alone, as s(x) or s(x, k=20), with k of 3 or more")
-    return columns[int(found[1])], int(found[2] or 10)
+def _smooth(term: tuple[str, ...], columns: list[str]) -> SmoothTerm:
+    found = re.fullmatch(r"s\(([^,:]+)((?:, k=\d+|, by=_v\d+_)*)\)", ":".join(term))
+    options = dict(re.findall(r"(\w+)=(\w+)", found[2])) if found else {}
+    if not (
+        found
+        and is_stateless(found[1])
+        and PLACEHOLDER.search(found[1])
+        and int(options.get("k", 10)) >= 3
+    ):
+        raise InputError(
+            "a smooth stands alone, as s(x), s(log(x), k=20) or s(x, by=g), with k of 3 or more"
+        )
+    column, *by = (
+        columns[int(PLACEHOLDER.findall(code)[0])] for code in (found[1], options.get("by")) if code
+    )
+    code = "" if PLACEHOLDER.fullmatch(found[1]) else found[1]
+    return SmoothTerm(column, int(options.get("k", 10)), code, *by)

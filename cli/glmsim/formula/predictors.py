@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from glmsim.distributions.priors import label
 from glmsim.errors import InputError
 from glmsim.formula.arithmetic import CONTEXT, evaluable, evaluate, is_stateless
-from glmsim.formula.formula import INTERCEPT, Formula, placeholder
+from glmsim.formula.formula import INTERCEPT, Formula, SmoothTerm, placeholder
 from glmsim.formula.smooths import Smooth
 from glmsim.numerics.elementary import Array, quiet
 
 Table = dict[str, Array]
 Levels = dict[str, list[str]]  # for columns of text, their categories with the baseline first
 
-MAX_COLUMNS = 2000
+MAX_COLUMNS, _MAX_CURVES = 2000, 30
 
 
 def alphabetical(labels: Iterable[str]) -> list[str]:
@@ -60,14 +61,40 @@ class Predictors:
             table[name].dtype.kind == "f" for name in formula.own_predictors
         )
         self._require_at_most(limit, table)
-        self.smooths = [Smooth(name, table[name], size) for name, size in formula.smooths]
+        self._curves = [
+            (term, level) for term in formula.smooths for level in self._levels_of(term, table)
+        ]
+        self.smooths = [self._smooth(term, level, table) for term, level in self._curves]
         self.x = self.matrix(table)
         if self._is_plain:
             labels = [INTERCEPT] * formula.intercept + [":".join(term) for term in formula.terms]
         else:
-            labels = [self._as_written(label) for label in self._spec.column_names]
-        self.parametric = [formula.readable(label) for label in labels]
+            labels = [self._as_written(name) for name in self._spec.column_names]
+        self.parametric = [formula.readable(name) for name in labels]
         self.names = self.parametric + [name for smooth in self.smooths for name in smooth.names]
+
+    def _levels_of(self, term: SmoothTerm, table: Table) -> list[Any]:
+        if not term.by:
+            return [None]
+        present = np.unique(table[term.by]).tolist()
+        if len(present) > _MAX_CURVES:
+            raise InputError(
+                f"s({term.column}, by={term.by}) needs {_MAX_CURVES} categories or fewer"
+            )
+        return (
+            sorted(present, key=self._levels[term.by].index) if term.by in self._levels else present
+        )
+
+    def _smoothed(self, term: SmoothTerm, table: Table) -> Array:
+        return values_of(self.formula, term.code, table) if term.code else table[term.column]
+
+    def _smooth(self, term: SmoothTerm, level: Any, table: Table) -> Smooth:
+        x, name = self._smoothed(term, table), self.formula.readable(term.code) or term.column
+        if x.dtype.kind == "f" and not np.isfinite(x).all():
+            raise InputError(f"{name} is undefined in some rows; change the term, or drop them")
+        if not term.by:
+            return Smooth(name, x, term.size)
+        return Smooth(name, x[table[term.by] == level], term.size, f":{term.by}[{label(level)}]")
 
     def _require_at_most(self, limit: int, table: Table) -> None:
         """Count the columns before making them."""
@@ -75,7 +102,10 @@ class Predictors:
         factors = {factor for term in formula.terms for factor in term}
         widths = {f: 1 if self._is_plain else self._width(f, table) for f in factors}
         count = sum(math.prod(widths[factor] for factor in term) for term in formula.terms)
-        if (count := count + sum(size - 1 for _, size in formula.smooths)) > limit:
+        if (
+            count := count
+            + sum((s.size - 1) * len(self._levels_of(s, table)) for s in formula.smooths)
+        ) > limit:
             wide = [formula.readable(factor) for factor in sorted(factors) if widths[factor] > 50]
             raise InputError(
                 f"{formula.text[:200]!r} gives {count:,} coefficients or more; the limit is "
@@ -86,7 +116,7 @@ class Predictors:
         """The fewest columns that a factor can give."""
         width, tree = 1, ast.parse(factor, mode="eval").body
         for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call) and node.args):
-            if (name := ast.unparse(call.func)) in ("poly", "bs"):
+            if (name := ast.unparse(call.func)) in ("poly", "bs", "ns"):
                 sizes = [*call.args[1:], *(keyword.value for keyword in call.keywords)]
                 width = max(width, *(ast.literal_eval(size) for size in sizes), 1)
             elif name == "C":
@@ -152,12 +182,17 @@ class Predictors:
             code = " + ".join([str(int(formula.intercept)), *terms])
             matrix = self._evaluate(self._spec or code, table)
             self._spec, columns = matrix.model_spec, [np.asarray(matrix, dtype=float)]
-        return np.column_stack(columns + [s.basis(table[s.column]) for s in self.smooths])
+        for (term, level), smooth in zip(self._curves, self.smooths, strict=True):
+            basis = smooth.basis(self._smoothed(term, table))
+            columns.append(basis * (table[term.by] == level)[:, None] if term.by else basis)
+        return np.column_stack(columns)
 
     @quiet
     def _evaluate(self, spec: Any, table: Table) -> Any:
         import formulaic
         import pandas
+
+        from glmsim.formula.splines import natural_spline
 
         formula = self.formula
         frame = pandas.DataFrame(
@@ -173,7 +208,7 @@ class Predictors:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("error", formulaic.errors.DataMismatchWarning)
-                return spec.get_model_matrix(frame, context=CONTEXT)
+                return spec.get_model_matrix(frame, context=CONTEXT | {"ns": natural_spline})
         except (formulaic.errors.FormulaicError, ValueError, TypeError, Warning) as error:
             cause = formula.readable(self._as_written(str(error)))
             raise InputError(f"formula {formula.text!r} cannot be evaluated: {cause}") from None

@@ -12,12 +12,12 @@ class Smooth:
     """A centred basis: one straight line, then columns whose squared coefficients sum to the
     integrated squared second derivative, up to a factor."""
 
-    def __init__(self, column: str, x: Array, size: int) -> None:
-        self.column = column
+    def __init__(self, column: str, x: Array, size: int, where: str = "") -> None:
+        self.column, self.name, self.seen = column, f"s({column}){where}", x
         distinct = np.unique(x)
         if x.dtype.kind not in "fiu" or len(distinct) < 4:
             raise InputError(
-                f"s({column}) needs a numeric column with 4 or more distinct values; "
+                f"{self.name} needs a numeric column with 4 or more distinct values; "
                 f"use {column} or C({column}) instead"
             )
         self._centre, self._spread = x.mean(), x.std()
@@ -38,7 +38,7 @@ class Smooth:
 
     @property
     def names(self) -> list[str]:
-        return [f"s({self.column})[{index}]" for index in range(self._weights.shape[1] + 1)]
+        return [f"{self.name}[{index}]" for index in range(self._weights.shape[1] + 1)]
 
     def _radial(self, standard: Array) -> Array:
         return np.abs(standard[:, None] - self._knots) ** 3

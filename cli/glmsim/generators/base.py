@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glmsim.distributions.parameters import MU
+from glmsim.distributions.quadrature import normal_rule
 from glmsim.fitting.code import Code
 from glmsim.formula.formula import Formula
 from glmsim.formula.predictors import Levels, Table, alphabetical
@@ -23,6 +24,14 @@ class Branch(NamedTuple):
     chance: Array | float
     shifts: dict[str, Array]
     trials: Array | None = None
+
+
+def over_new_groups(
+    shifts: dict[str, Array], sds: Array, trials: Array | None = None
+) -> Iterator[Branch]:
+    """Group effects that add these sds to each row's eta."""
+    for place, weight in zip(*normal_rule(21), strict=True):
+        yield Branch(weight, shifts | {MU: shifts[MU] + place * sds}, trials)
 
 
 class Generator(ABC):
@@ -53,6 +62,11 @@ class Generator(ABC):
     @property
     def arranged(self) -> list[str]:
         """The columns that are laid out for the table as a whole, and so outlast a redrawn row."""
+        return []
+
+    @property
+    def clusters(self) -> list[str]:
+        """The columns that name groups of rows."""
         return []
 
     @property

@@ -1,17 +1,19 @@
 """Data from a causal graph. The coefficient of parent p in variable v is named p_v."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from glmsim.distributions.parameters import MU
-from glmsim.formula.formula import Formula, qualified
+from glmsim.formula.formula import INTERCEPT, Formula, qualified
 from glmsim.formula.frame import TRIALS
+from glmsim.formula.groups import sd_name
 from glmsim.formula.predictors import Levels, Table, row_count
-from glmsim.generators.base import Branch, DrawResponse, Generator, Truth
+from glmsim.generators.base import Branch, DrawResponse, Generator, Truth, over_new_groups
+from glmsim.generators.groups import Group
 from glmsim.generators.variables import Variable, as_fitted, factors
 from glmsim.numerics.elementary import Array
 
@@ -22,6 +24,7 @@ RESPONSE = "y"
 class Graph(Generator):
     variables: tuple[Variable, ...]  # parents before their children
     treatment: str
+    groups: tuple[Group, ...] = ()  # outer ones first
     levels: Levels = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -44,15 +47,42 @@ class Graph(Generator):
         return {name: value for v in self.variables for name, value in v.settings.items()}
 
     def column_for(self, name: str) -> str | None:
-        return name if name in self.settings else None
+        return name if name in self.settings or name in self.group_values else None
+
+    @cached_property
+    def group_values(self) -> list[str]:
+        return [f"{group.name}_{key}" for group in self.groups for key in ("size", "count")]
+
+    @property
+    def clusters(self) -> list[str]:
+        return [group.name for group in self.groups]
+
+    @cached_property
+    def _effects(self) -> dict[str, Variable]:
+        """By the term of the response that holds it, each group effect."""
+        terms = self.by_name[RESPONSE].parents
+        found = ((term, self.by_name[factor.name]) for term in terms for factor in factors(term))
+        return {term: variable for term, variable in found if variable.is_effect}
+
+    def _slope_of(self, term: str) -> str:
+        """What a group effect's term multiplies; nothing for an intercept."""
+        return ":".join(piece for piece in term.split(":") if piece != self._effects[term].name)
+
+    def _held(self, formula: Formula, columns: list[str]) -> list[str]:
+        """Those columns, and the group effects that the formula allows for."""
+        known = {*formula.grouping, *columns}
+        return [*columns, *(v.name for v in self._effects.values() if v.per in known)]
 
     @property
     def columns(self) -> list[str]:
-        return [variable.name for variable in self.variables if not variable.is_parameter]
+        return self.clusters + [v.name for v in self.variables if not v.is_parameter]
 
     @cached_property
     def arranged(self) -> list[str]:
-        return [v.name for v in self.variables if v.distribution == "allocation"]
+        laid_out = (
+            v for v in self.variables if v.per or v.distribution in ("allocation", "position")
+        )
+        return self.clusters + [variable.name for variable in laid_out]
 
     @cached_property
     def by_name(self) -> dict[str, Variable]:
@@ -67,13 +97,13 @@ class Graph(Generator):
         kept: Table,
     ) -> Table:
         table = kept | ({TRIALS: np.full(count, truth[TRIALS])} if TRIALS in truth else {})
+        for group in (group for group in self.groups if group.name not in kept):
+            table[group.name] = group.draw(rng, count, truth, table)
         for variable in self.variables:
             if variable.name == RESPONSE:
                 table[RESPONSE] = draw_response(self._shifts(table, truth), None)
             elif not (variable.is_parameter or variable.name in kept):
-                table[variable.name] = variable.draw(
-                    rng, truth, variable.shift(table, truth, count)
-                )
+                table[variable.name] = variable.draw_rows(rng, truth, table, count)
         return table
 
     def _shifts(self, table: Table, truth: Truth) -> dict[str, Array]:
@@ -108,7 +138,23 @@ class Graph(Generator):
                     ways.append((chance * (1 - p), own | {name: np.zeros(count)}))
                 else:
                     ways.append((chance, own | {name: variable.moved(table[name], shift - before)}))
-        return (Branch(chance, self._shifts(own, truth)) for chance, own in ways)
+        for chance, own in ways:
+            yield from (
+                b._replace(chance=chance * b.chance) for b in self._in_new_groups(own, truth)
+            )
+
+    def _in_new_groups(self, table: Table, truth: Truth) -> Iterable[Branch]:
+        if not self._effects:
+            return [Branch(1.0, self._shifts(table, truth))]
+        effects, count = set(self._effects.values()), row_count(table)
+        without = table | {variable.name: np.zeros(count) for variable in effects}
+        shifts, variances = self._shifts(without, truth), np.zeros(count)
+        for name in sorted(variable.name for variable in effects):
+            sd = truth.get(f"{name}_sd", self.settings[f"{name}_sd"])
+            variances += (
+                self._shifts(without | {name: np.full(count, sd)}, truth)[MU] - shifts[MU]
+            ) ** 2
+        return over_new_groups(shifts, np.sqrt(variances))
 
     def fitted_names(self, parameters: Collection[str]) -> dict[str, str]:
         arms = self.levels.get(self.treatment, [])[1:]
@@ -119,8 +165,13 @@ class Graph(Generator):
             if v.name == RESPONSE or (v.is_parameter and v.name in parameters):
                 owner = v.name if v.is_parameter else MU
                 names |= {
-                    f"{term}_{v.name}": qualified(owner, as_fitted(term)) for term in v.parents
+                    f"{term}_{v.name}": qualified(owner, as_fitted(term))
+                    for term in v.parents
+                    if term not in self._effects
                 }
+        for term, variable in self._effects.items():
+            slope = as_fitted(self._slope_of(term)) if self._slope_of(term) else INTERCEPT
+            names[f"{variable.name}_sd"] = sd_name(variable.per, slope)
         return names
 
     def _terms(self, name: str, truth: Truth) -> list[str]:
@@ -140,11 +191,21 @@ class Graph(Generator):
         return super().treatment_shifts(truth, contrast) | own
 
     def is_true(self, formula: Formula, parameters: Sequence[str]) -> bool:
-        wanted = {MU: {self.treatment, *self.by_name[RESPONSE].parents}}
+        wanted = {MU: {self.treatment, *self.by_name[RESPONSE].parents} - self._effects.keys()}
         wanted |= {name: set(self.by_name[name].parents) for name in parameters}
         parts = formula.by_parameter
+        effects = {
+            (v.per, _key(self._slope_of(t)) if self._slope_of(t) else ())
+            for t, v in self._effects.items()
+        }
+        fitted = {
+            (term.columns[-1], key)
+            for term in formula.groups
+            for key in (*_fitted(term.effects), *[()] * term.effects.intercept)
+        }
         return (
             not formula.is_transformed
+            and effects == fitted
             and wanted.keys() == parts.keys()
             and all(
                 part.intercept
@@ -181,13 +242,17 @@ class Graph(Generator):
         return bool(self.mediators(truth) & set(formula.predictors))
 
     def omits_cause(self, truth: Truth, formula: Formula) -> bool:
-        held = formula.own_predictors
+        held = self._held(formula, formula.own_predictors)
         loose = self._upstream(self._causes(RESPONSE, truth), truth, held)
         behind = self._upstream(self._causes(self.treatment, truth), truth, held)
         return bool(loose) and not loose & behind
 
     def omits_modifier(self, truth: Truth, formula: Formula) -> bool:
-        terms = (t for t in self._terms(RESPONSE, truth) if self.treatment in _key(t))
+        terms = (
+            t
+            for t in self._terms(RESPONSE, truth)
+            if self.treatment in _key(t) and t not in self._effects
+        )
         return not set(map(_key, terms)) <= _fitted(formula)
 
 

@@ -1,18 +1,22 @@
 """Data like a user's own: real rows of predictors, with responses drawn from a fitted model."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 
 from glmsim.distributions.parameters import MU
 from glmsim.distributions.priors import label
 from glmsim.errors import InputError
 from glmsim.formula.formula import INTERCEPT, Formula, qualified
 from glmsim.formula.frame import Frame, Rows
+from glmsim.formula.groups import numbered
 from glmsim.formula.predictors import Levels, Table
-from glmsim.generators.base import Branch, DrawResponse, Generator, Truth
+from glmsim.generators.base import Branch, DrawResponse, Generator, Truth, over_new_groups
+from glmsim.model.covariance import row_sds
 from glmsim.model.model import scale_of
 from glmsim.numerics.elementary import Array
 
@@ -151,6 +155,8 @@ class Resampled(Generator):
         draw_response: DrawResponse,
         kept: Table,
     ) -> Table:
+        if self.formula.groups:
+            return self._draw_groups(rng, count, truth, draw_response)
         picked = rng.integers(len(self.frame.rows), size=count)
         rows, centred = (
             self.frame.rows[picked],
@@ -161,9 +167,70 @@ class Resampled(Generator):
             self.response: draw_response(self._shifts(centred, rows, truth), rows.trials)
         }
 
+    @property
+    def clusters(self) -> list[str]:
+        return self.formula.grouping
+
+    @cached_property
+    def _members(self) -> list[Array]:
+        """The rows of each group of the coarsest factor, which are drawn together."""
+        index = min(self.frame.rows.groups, key=lambda group: group.count).index
+        return np.split(index.argsort(kind="stable"), np.bincount(index).cumsum()[:-1])
+
+    @cached_property
+    def _nested(self) -> list[str]:
+        """The columns whose every label lies in one of those groups. Any other is crossed."""
+        return [
+            name
+            for name in self.clusters
+            if sum(len(set(self.own_rows[name][rows])) for rows in self._members)
+            == len(set(self.own_rows[name]))
+        ]
+
+    def _root(self, truth: Truth) -> Array:
+        blocks = []
+        for group in self.frame.rows.groups:
+            correlations = np.eye(len(group.terms))
+            for first, second in itertools.combinations(range(len(group.terms)), 2):
+                value = truth[f"coefficient {group.correlation_name(first, second)}"]
+                correlations[first, second] = correlations[second, first] = value
+            sds = [[truth[f"coefficient {group.sd_name(at)}"]] for at in range(len(group.terms))]
+            blocks.append(sds * np.linalg.cholesky(correlations))
+        return linalg.block_diag(*blocks)
+
+    def _draw_groups(
+        self, rng: np.random.Generator, count: int, truth: Truth, draw_response: DrawResponse
+    ) -> Table:
+        parts: list[Array] = []
+        while (short := count - sum(map(len, parts))) > 0:
+            more = -(-short * len(self._members) // len(self.frame.rows))
+            parts += [self._members[at] for at in rng.integers(len(self._members), size=more)]
+        picked = np.concatenate(parts)[:count]
+        # Rows that are drawn in place of truncated ones must not join an earlier group.
+        copies = np.repeat(rng.choice(10**9, len(parts), replace=False), list(map(len, parts)))[
+            :count
+        ]
+        table = {name: values[picked] for name, values in self.own_rows.items()}
+        for name in self._nested:
+            table[name] = np.array(
+                [f"{label(v)}#{c}" for v, c in zip(table[name], copies, strict=True)], object
+            )
+        rows = self.frame.rows[picked]
+        shifts = self._shifts({p: x[picked] for p, x in self._own_centred.items()}, rows, truth)
+        standard = []
+        for term, group in zip(self.formula.groups, rows.groups, strict=True):
+            index = numbered(table, term.columns)
+            standard.append(rng.standard_normal((index.max() + 1, len(group.terms)))[index])
+        z = np.hstack([group.z for group in rows.groups])
+        shifts[MU] += np.sum(z @ self._root(truth) * np.hstack(standard), axis=1)
+        return table | {self.response: draw_response(shifts, rows.trials)}
+
     def branches(self, table: Table, truth: Truth, treatment: Array) -> Iterator[Branch]:
         rows = self.frame.rows_of(table | {self.treatment: treatment})
-        yield Branch(1.0, self._shifts(self._centred(rows), rows, truth), rows.trials)
+        shifts = self._shifts(self._centred(rows), rows, truth)
+        if rows.groups:
+            return over_new_groups(shifts, row_sds(rows.groups, self._root(truth)), rows.trials)
+        return iter([Branch(1.0, shifts, rows.trials)])
 
     def varying(self, truth: Truth) -> list[str]:
         return [p for p in self.keys if p != MU and self._coefficients(p, truth).any()]
@@ -185,7 +252,8 @@ class Resampled(Generator):
         return formula.text.split("; ") == [main, *(p for p in parts if p.split()[0] in parameters)]
 
     def omits_cause(self, truth: Truth, formula: Formula) -> bool:
-        return not set(self.formula.own_predictors) <= set(formula.own_predictors)
+        wanted, held = ({*f.own_predictors, *f.grouping} for f in (self.formula, formula))
+        return not wanted <= held
 
 
 def by_code_point(rows: dict[str, list[float] | list[str]]) -> Levels:

@@ -11,6 +11,7 @@ from scipy import special
 
 from glmsim.formula.predictors import Table
 from glmsim.generators.base import Truth
+from glmsim.generators.groups import starts_of
 from glmsim.numerics.elementary import Array
 
 # Each distribution's settings, with their defaults.
@@ -20,6 +21,7 @@ SETTINGS = {
     "uniform": {"lower": 0.0, "upper": 1.0},
     "bernoulli": {"p": 0.5},
     "allocation": {"p": 0.5},
+    "position": {},
 }
 _FACTOR = re.compile(r"([^\W\d]\w*)(?:\^([1-9])|\[([^\[\]]+)\])?")
 
@@ -75,6 +77,9 @@ class Variable:
     parameters: tuple[float, ...]
     parents: tuple[str, ...]  # terms
     levels: tuple[str, ...] = ()
+    per: str = ""  # the group that has one value of it
+    within: str = ""  # the group that an allocation or position is laid out in
+    is_effect: bool = False  # a group effect: nobody sees it, and an estimand averages over it
 
     @property
     def is_parameter(self) -> bool:
@@ -99,6 +104,8 @@ class Variable:
 
     def draw(self, rng: np.random.Generator, truth: Truth, shift: Array) -> Array:
         count, values = len(shift), self._values(truth)
+        if self.distribution == "position":
+            return np.arange(float(count))
         if self.distribution == "bernoulli":
             return (rng.random(count) < self.chance(truth, shift)).astype(float)
         if self.distribution == "allocation":
@@ -109,6 +116,17 @@ class Variable:
         if self.distribution == "lognormal":
             return np.exp(shift + rng.normal(values[0], values[1], count))
         return shift + getattr(rng, self.distribution)(*values, count)
+
+    def draw_rows(self, rng: np.random.Generator, truth: Truth, table: Table, count: int) -> Array:
+        shift = self.shift(table, truth, count)
+        if not (self.per or self.within):
+            return self.draw(rng, truth, shift)
+        units = starts_of(table[self.per]) if self.per else np.arange(count)
+        cuts = starts_of(table[self.within][units])[1:] if self.within else units[:0]
+        values = np.concatenate(
+            [self.draw(rng, truth, part) for part in np.split(shift[units], cuts)]
+        )
+        return values.repeat(np.diff(units, append=count))
 
     def moved(self, values: Array, change: Array) -> Array:
         """The same rows, with this change in their shift."""

@@ -27,6 +27,13 @@ def crps(fitted: Family, y: Array) -> Array:
     return (weights * np.exp(2 * np.where(points < y, log_cdf, log_sf))).sum(axis=0)
 
 
+def sample_crps(draws: Array, y: Array) -> Array:
+    """From rows × draws, without bias."""
+    count = draws.shape[1]
+    half_gap = np.sort(draws) @ (2 * np.arange(count) - count + 1) / (count * (count - 1))
+    return np.abs(draws - y[:, None]).mean(axis=1) - half_gap
+
+
 @quiet
 def quantile_residuals(fitted: Family, y: Array, uniform: Array) -> Array:
     """Φ⁻¹(F(y)), from whichever tail is smaller, so that an outlier stays finite.

@@ -4,6 +4,7 @@ A parameter with a predictor holds the coefficients of its orthogonal basis. A c
 value on its link's scale. Every predictor is linear in w.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,8 +23,11 @@ class Block:
 
 
 class Layout:
-    def __init__(self, family: type[Family], bases: dict[str, Basis]) -> None:
-        self.parameters: dict[str, Parameter] = {p.name: p for p in family.parameters}
+    def __init__(
+        self, family: type[Family], bases: dict[str, Basis], spreads: Sequence[Parameter] = ()
+    ) -> None:
+        """`spreads` are those of any group effects, and come last."""
+        self.parameters: dict[str, Parameter] = {p.name: p for p in (*family.parameters, *spreads)}
         self.blocks: dict[str, Block] = {}
         self.dimension = 0
         for name in (MU, *self.parameters):
@@ -37,6 +41,9 @@ class Layout:
             if block.basis:
                 self.to_coefficients[block.at, block.at] = block.basis.to_coefficients
         self.mu = self.blocks[MU].at
+        self.spreads = slice(self.dimension - len(spreads), self.dimension)
+        # The blocks that a row's own density depends on.
+        self.per_row = {n: b for n, b in self.blocks.items() if b.at.start < self.spreads.start}
         self.others = slice(self.mu.stop, self.dimension)
         self.constants = {name: b.at.start for name, b in self.blocks.items() if not b.basis}
 

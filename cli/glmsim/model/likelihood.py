@@ -1,5 +1,6 @@
 """The likelihood of one family and link on some rows, at points `w` of a layout."""
 
+from collections.abc import Sequence
 from functools import cache, cached_property
 
 import numpy as np
@@ -9,7 +10,7 @@ from glmsim.distributions.families import Family
 from glmsim.distributions.families.base import Response
 from glmsim.distributions.families.normal import normal_log_density
 from glmsim.distributions.links import Link
-from glmsim.distributions.parameters import MU
+from glmsim.distributions.parameters import MU, Parameter
 from glmsim.formula.frame import Rows
 from glmsim.model.layout import Layout
 from glmsim.numerics.elementary import Array, quiet
@@ -22,7 +23,7 @@ _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 
 @cache
-def _stencil(count: int) -> tuple[Array, Array, list[tuple[int, int]]]:
+def stencil(count: int) -> tuple[Array, Array, list[tuple[int, int]]]:
     """Steps in `count` predictors, and weights that turn the values there into derivatives.
 
     The weights give each first derivative, and then the second one of each listed pair.
@@ -39,9 +40,14 @@ def _stencil(count: int) -> tuple[Array, Array, list[tuple[int, int]]]:
 
 
 class Likelihood:
-    def __init__(self, family: type[Family], link: Link, rows: Rows) -> None:
+    # Whether `total` is the likelihood itself, and not a stand-in.
+    is_exact = True
+
+    def __init__(
+        self, family: type[Family], link: Link, rows: Rows, spreads: Sequence[Parameter] = ()
+    ) -> None:
         self.family, self.link, self.rows = family, link, rows
-        self.layout, self.count = Layout(family, rows.bases), len(rows)
+        self.layout, self.count = Layout(family, rows.bases, spreads), len(rows)
         self.basis = rows.bases[MU]
         self.is_linear = family.is_linear(link) and len(rows.x) == 1
         self._responses: dict[np.dtype, Response] = {
@@ -53,51 +59,66 @@ class Likelihood:
         values = (p.value(u) for p, u in zip(self.family.parameters, others, strict=True))
         return self.family(self.link, eta, *values, trials=trials)
 
-    def _predictors(self, w: Array, dtype: np.dtype) -> list[Array]:
+    def _predictors(self, w: Array, dtype: np.dtype, shift: Array | None = None) -> list[Array]:
         """For each parameter, points × rows; or for a constant, points × 1."""
         found = []
-        for name, block in self.layout.blocks.items():
+        for name, block in self.layout.per_row.items():
             values = w[..., block.at].astype(dtype, copy=False)
             if block.basis:
                 values = values @ block.basis.transposed[dtype]
             if name in self.rows.offsets:
                 values += self.rows.offsets[name].astype(dtype, copy=False)
             found.append(values)
-        return found
+        return found if shift is None else [found[0] + shift, *found[1:]]
 
     @quiet
-    def pointwise(self, w: Array, dtype: DTypeLike = _DOUBLE) -> Array:
+    def pointwise(self, w: Array, dtype: DTypeLike = _DOUBLE, shift: Array | None = None) -> Array:
         """The log-likelihood of each fitted row (columns) at each point (rows)."""
-        family = self._family(self._predictors(w, np.dtype(dtype)), self.rows.trials)
+        family = self._family(self._predictors(w, np.dtype(dtype), shift), self.rows.trials)
         return family.log_density(self._responses[np.dtype(dtype)])
 
     @quiet
-    def family_for(self, rows: Rows, w: Array, dtype: DTypeLike = _DOUBLE) -> Family:
-        """The distribution of each of any rows; for several points, rows × points."""
+    def family_for(
+        self, rows: Rows, w: Array, dtype: DTypeLike = _DOUBLE, shift: Array | None = None
+    ) -> Family:
+        """The distribution of each of any rows; for several points, rows × points.
+
+        `shift` is what group effects add to eta.
+        """
         column, found = (-1, *(1,) * (w.ndim - 1)), []
-        for name, block in self.layout.blocks.items():
+        for name, block in self.layout.per_row.items():
             values = w[..., block.at].T.astype(dtype)
             if block.basis:
                 values = (rows.x[name] @ block.basis.to_coefficients).astype(dtype) @ values
             if name in rows.offsets:
                 values += rows.offsets[name].reshape(column).astype(dtype)
             found.append(values)
+        if shift is not None:
+            found[0] += shift
         return self._family(found, rows.trials.reshape(column))
 
     @quiet
     def total(self, w: Array, dtype: DTypeLike = _DOUBLE) -> Array:
         if self.is_linear:
-            fit, squared_error = self.least_squares
-            offset = w[:, self.layout.mu] - fit
-            squared_errors = squared_error + self.count * np.einsum("ij,ij->i", offset, offset)
-            sd = np.exp(w[:, self.layout.constants["phi"]])
-            return normal_log_density(squared_errors, sd, self.count) + self._jacobian
+            return self.linear_total(w)
         step = max(1, _BLOCK // self.count)
         blocks = (self.pointwise(w[at : at + step], dtype) for at in range(0, len(w), step))
         if self.count > 500:  # a long sum needs double precision, whatever its terms have
             return np.concatenate([block.sum(axis=1, dtype=np.float64) for block in blocks])
         ones = np.ones(self.count, dtype)
         return np.concatenate([block @ ones for block in blocks], dtype=np.float64)
+
+    def linear_total(self, w: Array) -> Array:
+        """From sufficient statistics."""
+        fit, squared_error = self.least_squares
+        offset = w[:, self.layout.mu] - fit
+        squared_errors = squared_error + self.count * np.einsum("ij,ij->i", offset, offset)
+        sd = np.exp(w[:, self.layout.constants["phi"]])
+        return normal_log_density(squared_errors, sd, self.count) + self._jacobian
+
+    @property
+    def start(self) -> Array:
+        return self.rough[0]
 
     @cached_property
     def _jacobian(self) -> float:
@@ -133,8 +154,8 @@ class Likelihood:
         known = self.family.rough_parameters(self.link, self.rows.y, eta)
         if self.family.is_linear(self.link):
             known["phi"] = 0.5 * np.log(squared_error / (self.count - 1))
-        u = {name: known.get(name, p.weak_centre or 0.0) for name, p in layout.parameters.items()}
-        for name, parameter in layout.parameters.items():
+        u = {p.name: known.get(p.name, p.weak_centre or 0.0) for p in self.family.parameters}
+        for name, parameter in ((name, layout.parameters[name]) for name in list(u)):
             if name not in known and parameter.weak_centre is None:
                 others = [_U_GRID[:, None] if n == name else np.array(v) for n, v in u.items()]
                 grid = self._family([eta, *others], self.rows.trials)
@@ -146,7 +167,7 @@ class Likelihood:
     @cached_property
     def _steps(self) -> Array:
         """Eta's is small beside both the noise in eta and the bend of the link."""
-        steps = np.full(len(self.layout.blocks), _STEP)
+        steps = np.full(len(self.layout.per_row), _STEP)
         if self.is_linear:  # differences of a parabola are exact, so a longer step loses nothing
             steps[0] = 0.01 * (self.least_squares[1] / self.count) ** 0.5
             return steps
@@ -159,20 +180,24 @@ class Likelihood:
         return steps
 
     @quiet
-    def row_derivatives(self, w: Array) -> tuple[Array, Array, list[tuple[int, int]]]:
+    def row_derivatives(
+        self, w: Array, shift: Array | None = None
+    ) -> tuple[Array, Array, list[tuple[int, int]]]:
         """Each row's log-likelihood, and its derivatives in its own K predictors.
 
         A row depends on w only through those, so 1 + K + K² evaluations of the density give every
-        derivative, and a family needs to supply none. They come in the order of `_stencil`.
+        derivative, and a family needs to supply none. They come in the order of `stencil`.
         """
         moves, weights, pairs = self._differences
-        moved = [at + move for at, move in zip(self._predictors(w, _DOUBLE), moves, strict=True)]
+        moved = [
+            at + move for at, move in zip(self._predictors(w, _DOUBLE, shift), moves, strict=True)
+        ]
         at = self._family(moved, self.rows.trials).log_density(self._responses[_DOUBLE])
         return at[0], weights @ (at[1:] - at[0]), pairs
 
     @cached_property
     def _differences(self) -> tuple[Array, Array, list[tuple[int, int]]]:
-        (moves, weights, pairs), h = _stencil(len(self._steps)), self._steps
+        (moves, weights, pairs), h = stencil(len(self._steps)), self._steps
         sizes = np.array([*h, *(h[j] * h[k] for j, k in pairs)])
         return moves * h[:, None, None], weights / sizes[:, None], pairs
 
@@ -190,7 +215,7 @@ class Likelihood:
 
     @cached_property
     def _designs(self) -> tuple[list[slice], list[Array]]:
-        blocks, ones = self.layout.blocks.values(), np.ones((self.count, 1))
+        blocks, ones = self.layout.per_row.values(), np.ones((self.count, 1))
         return [b.at for b in blocks], [b.basis.q if b.basis else ones for b in blocks]
 
 

@@ -1,9 +1,11 @@
 """The maximum of the likelihood."""
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
 
+from glmsim.model.integrated import Quadrature
 from glmsim.model.likelihood import Likelihood
 from glmsim.model.posterior import Posterior
 from glmsim.model.prior import Prior
@@ -22,6 +24,11 @@ def maximum_likelihood(
     likelihood: Likelihood, penalty: Array, start: Array | None = None
 ) -> MaximumLikelihood | None:
     """Without any prior, but with the smooths' penalty."""
+    if not likelihood.is_exact:
+        return None
+    if isinstance(likelihood, Quadrature):  # a sampler can ignore a constant error; this cannot
+        likelihood = copy.copy(likelihood)
+        likelihood.nodes = 2 * likelihood.nodes + 3
     bare = Posterior(likelihood, Prior.none(likelihood.layout.dimension).with_penalty(penalty))
     # A maximum at a parameter's limit is only ever approached, so the rough search is kept as well.
     rough = find_mode(bare, start, tolerance=1e-3)

@@ -65,7 +65,7 @@ class Posterior:
 
     @cached_property
     def start(self) -> Array:
-        w = self.likelihood.rough[0]
+        w = self.likelihood.start
         if not self.logged:
             return w
         theta = np.linalg.solve(self.chart, w)

@@ -4,18 +4,19 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from glmsim.distributions.links import IDENTITY, LOG, Link
+from glmsim.distributions.links import IDENTITY, LOG, LOGIT, Link
 from glmsim.distributions.parameters import MU
 from glmsim.distributions.priors import Distribution
 from glmsim.formula.formula import INTERCEPT, qualified
 from glmsim.formula.frame import Frame
+from glmsim.formula.groups import CORRELATION, SD
 from glmsim.formula.predictors import Predictors
 from glmsim.model.likelihood import Likelihood
 from glmsim.model.prior import Prior, Term
 from glmsim.numerics.elementary import Array
 
 COEFFICIENTS = "coefficients"  # stands for all of a parameter's but the intercept
-_WEAK_SCALE = 2.5
+_WEAK_SCALE, _WEAK_LKJ = 2.5, 2.0
 # Without units, a column's prior widens only once the others explain all but a ninth of its
 # variance: the indicators of a factor stay short of that, and an uncentred square goes far past it.
 _TOLERATED_INFLATION = 3.0
@@ -32,7 +33,8 @@ class PriorSpec:
 
     def build(self, likelihood: Likelihood, frame: Frame) -> Prior:
         layout, builder = likelihood.layout, _Builder(likelihood.layout.dimension)
-        for name, block in layout.blocks.items():
+        self._state_spreads(likelihood, builder)
+        for name, block in layout.per_row.items():
             parameter = layout.parameters.get(name)
             whole = self.stated.get(parameter.group) if parameter else None
             if parameter and not block.basis:
@@ -55,6 +57,24 @@ class PriorSpec:
                 elif weak:
                     builder.normal(block.at, *weak[index], entry=entry)
         return builder.prior()
+
+    def _state_spreads(self, likelihood: Likelihood, builder: "_Builder") -> None:
+        entries, is_weak = likelihood.layout.constants, self.base == "weak"
+        for group in likelihood.rows.groups:
+            stated = self.stated.get(CORRELATION)
+            shape = stated.arguments[0] if stated else _WEAK_LKJ if is_weak else 1.0
+            for at, z in enumerate(group.z.T):
+                scale = (
+                    _weak_level(likelihood, MU)[1]
+                    / 2
+                    / (_unit(z, z.std() or abs(z[0])) if is_weak else 1)
+                )
+                weak = Distribution("half_student_t", (3.0, float(scale))) if is_weak else None
+                name = group.sd_name(at)
+                builder.state(entries[name], LOG, self.stated.get(name, self.stated.get(SD, weak)))
+                for earlier in range(at):  # as in Lewandowski, Kurowicka & Joe (2009)
+                    own = Distribution("beta", (shape + (len(group.terms) - 2 - earlier) / 2,) * 2)
+                    builder.state(entries[group.correlation_name(earlier, at)], LOGIT, own)
 
 
 FLAT = PriorSpec("flat", "flat")

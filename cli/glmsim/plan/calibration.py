@@ -8,6 +8,7 @@ from glmsim.distributions.parameters import MU, listed
 from glmsim.distributions.priors import Distribution
 from glmsim.errors import unknown
 from glmsim.formula.formula import INTERCEPT, qualified
+from glmsim.formula.groups import SD
 from glmsim.generators.base import Generator
 from glmsim.generators.graph import Graph
 from glmsim.model.prior_spec import COEFFICIENTS
@@ -43,9 +44,10 @@ def drawn_values(
     for value, term in wanted.items():
         parameter = term.partition(" ~ ")[0] if " ~ " in term else MU
         is_slope = value in generator.coefficients or value.startswith("effect")
-        found = stated.get(term) or (
-            stated.get(qualified(parameter, COEFFICIENTS)) if is_slope else None
-        )
+        rest = SD if term.startswith(f"{SD}[") else qualified(parameter, COEFFICIENTS) * is_slope
+        found = stated.get(term) or stated.get(rest)
+        if found and rest == SD and found.bounds[0] < 0:
+            raise MisplacedError(("priors", name), "draw an sd from a prior such as half_normal(1)")
         if found is None:
             raise MisplacedError(
                 ("priors", name),

@@ -19,6 +19,8 @@ _COST |= {"stan": (0.1, 3e-3), "python": (0.003, 1e-5)}
 # Over n²: under flat priors, small samples send some fits to a full run of CmdStan.
 _RUNAWAY_COST = 12.0
 _KFOLD_FITS = 10
+# How many times dearer group effects make a fit.
+_INTEGRATED_COST, _GROUPED_COST, _HANDED_OVER_COST = 4.0, 3.0, 100.0
 
 
 class Costs:
@@ -57,8 +59,19 @@ def _glm_seconds(design: Design, rows: Array) -> Array:
     is_varying = np.array([bool(model.formula.parts) for model in design.glms.values()])
     is_linear &= ~is_varying
     weights = np.where(is_linear, 0.02, [family.cost for family in families]) * (1 + is_varying)
+    is_grouped = np.array([bool(model.formula.groups) for model in design.glms.values()])
+    if settings.engine == "fast":  # which hands all but one plain term to CmdStan
+        is_simple = [
+            len(m.formula.groups) == 1 and not m.formula.groups[0].effects.terms
+            for m in design.glms.values()
+        ]
+        slower = np.where(is_linear | is_simple, _INTEGRATED_COST, _HANDED_OVER_COST)
+    else:
+        slower = np.array(_GROUPED_COST)
+        weights = np.where(is_grouped, weights.clip(0.5), weights)
     is_prone = ~is_linear & [model.prior.base == "flat" for model in design.glms.values()]
     sampling = fixed + per_row * rows * weights + is_prone * _RUNAWAY_COST / rows.clip(12) ** 2
+    sampling *= np.where(is_grouped, slower, 1)
     sampling *= 1 + _KFOLD_FITS * ("kfold" in design.metrics)
     extras = rows * sum(METRICS[name].cost for name in design.metrics)
     extras = extras + rows * 2e-5 * (design.aims.estimands != (COEFFICIENT,))

@@ -3,6 +3,7 @@
 import graphlib
 import re
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 from glmsim.config.document import MisplacedError, Place
@@ -14,12 +15,9 @@ from glmsim.distributions.priors import Distribution, label
 from glmsim.errors import unknown
 from glmsim.formula.frame import TRIALS
 from glmsim.generators.base import Truth
-from glmsim.generators.condition import Value
 from glmsim.generators.graph import RESPONSE, Graph
 from glmsim.generators.variables import SETTINGS, Variable, factors
-
-# By true value, the levels that the graph gives it. One with several is a factor.
-Declared = dict[str, list[Value]]
+from glmsim.plan.groups import Declared, build_groups, is_effect, placed
 
 
 def build_graph(section: GraphSection, true_values: set[str]) -> tuple[Graph, Declared]:
@@ -39,8 +37,13 @@ def build_graph(section: GraphSection, true_values: set[str]) -> tuple[Graph, De
         variables[name] = Variable(name, "parameter", (), variables[name].parents)
 
     causes[RESPONSE] |= {section.treatment, *(n for n, v in variables.items() if v.is_parameter)}
-    graph = Graph(tuple(variables[name] for name in _in_order(causes)), section.treatment)
-    for name, count in Counter([*graph.coefficients, *declared.keys() & graph.settings]).items():
+    groups = build_groups(section, declared)
+    ordered = [placed(variables[name], section) for name in _in_order(causes)]
+    ordered = [replace(v, is_effect=is_effect(v, ordered, section, declared)) for v in ordered]
+    graph = Graph(tuple(ordered), section.treatment, groups)
+    for name, count in Counter(
+        [*graph.coefficients, *declared.keys() & graph.settings, *graph.group_values]
+    ).items():
         if count > 1 or is_reserved(name):
             message = f"the coefficient name {name!r} is taken; rename one of its two variables"
             raise MisplacedError(("graph", "variables"), message)
@@ -100,12 +103,12 @@ def _variable(
 
     kind, defaults = section.distribution, SETTINGS[section.distribution]
     keys = ["levels"] if kind == "allocation" and section.levels else list(defaults)
-    for key in sorted(stated - {"distribution", *keys}):
+    for key in sorted(stated - {"distribution", "per", "within", *keys}):
         raise MisplacedError(
-            (*place, key), f"a {kind} variable takes {' and '.join(keys)}, not {key}"
+            (*place, key), f"a {kind} variable takes {' and '.join(keys) or 'no number'}, not {key}"
         )
-    if kind == "allocation" and parents:
-        raise MisplacedError((*place, "parents"), "an allocation is at random, and has no parents")
+    if kind in ("allocation", "position") and parents:
+        raise MisplacedError((*place, "parents"), f"{kind} is by design, and has no parents")
     if section.levels:
         return Variable(name, kind, tuple(section.levels.values()), (), tuple(section.levels))
     parameters = []
@@ -138,6 +141,10 @@ def _term(key: str, sections: dict[str, Section], place: Place) -> str:
 
 
 def require_valid_settings(graph: Graph, values: Truth, places: dict[str, Place]) -> None:
+    for name in values.keys() & set(graph.group_values):
+        if not (isinstance(value := values[name], float) and value >= 1 and value.is_integer()):
+            place = places.get(name, ("graph", "groups", *name.rsplit("_", 1)))
+            raise MisplacedError(place, f"{name} must be a whole number from 1, not {label(value)}")
     for variable in (v for v in graph.variables if v.settings):
         own: dict[str, Any] = {name: values.get(name, v) for name, v in variable.settings.items()}
         ends = {n: v.bounds if isinstance(v, Distribution) else (v, v) for n, v in own.items()}

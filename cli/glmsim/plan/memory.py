@@ -14,13 +14,18 @@ _PARENT, _WORKER = 600, 400
 # Bytes for each entry of the design matrix, and of the data; and for each kept draw's entries,
 # of which the diagnostics add the equal of _DIAGNOSTIC_ENTRIES.
 _MATRIX_BYTES, _DATA_BYTES, _DRAW_BYTES, _DIAGNOSTIC_ENTRIES = 200, 40, 70, 4
-_ROW_BYTES = 3000
+_ROW_BYTES, _EFFECT_BYTES = 3000, 60  # the second for each draw of each group effect
 _UNKNOWN_COLUMNS = 30
 
 
 def task_megabytes(design: Design, workers: int) -> int:
     condition = max(design.conditions, key=lambda condition: condition.n)
     generator, columns, table = design.generator, _UNKNOWN_COLUMNS, {}
+    effects = (
+        condition.n
+        / 2
+        * bool(generator.own_code and any(m.formula.groups for m in design.glms.values()))
+    )
     if not generator.own_code:  # which must not be run here
         table = (
             generator.own_rows
@@ -29,8 +34,12 @@ def task_megabytes(design: Design, workers: int) -> int:
         columns = 1
         for formula in {model.formula for model in design.glms.values()}:
             with contextlib.suppress(InputError, KeyError):
-                columns = max(columns, len(Frame(formula, table, generator.levels).names))
+                frame = Frame(formula, table, generator.levels)
+                columns = max(columns, len(frame.names))
+                shares = (len(g.terms) * g.count / len(frame.rows) for g in frame.rows.groups)
+                effects = max(effects, condition.n * sum(shares))
     draws = design.settings.chains * (design.settings.draws + (design.settings.warmup or 0))
     fit = condition.n * (_ROW_BYTES + _MATRIX_BYTES * columns + _DATA_BYTES * len(table))
     fit += draws * _DRAW_BYTES * (columns + _DIAGNOSTIC_ENTRIES)
+    fit += math.ceil(draws * effects * _EFFECT_BYTES)
     return _PARENT + workers * (_WORKER + math.ceil(fit / 2**20))

@@ -12,11 +12,15 @@ from glmsim.generators.resample import Resampled, by_code_point
 
 
 def build_resampled(section: TableSection, folder: Path, fitted: list[Formula]) -> Resampled:
+    from glmsim.tables.files import Reading
     from glmsim.tables.responses import load_for
 
-    formula = section.formula
+    formula, reading = (
+        section.formula,
+        Reading(section.decimal, section.encoding, section.sheet, section.na),
+    )
     try:
-        loaded = load_for([formula, *fitted], folder / section.file, order=section.levels)
+        loaded = load_for([formula, *fitted], folder / section.file, reading, section.levels)
         table, own = loaded.table, formula.needed
         known_gaps = {at for name in own for at in loaded.dropped.get(name, [])}
         for name, gaps in loaded.dropped.items():
@@ -33,7 +37,7 @@ def build_resampled(section: TableSection, folder: Path, fitted: list[Formula]) 
         orders = (loaded.levels, by_code_point(rows))
         candidates = [Resampled(formula, section.treatment, rows, levels) for levels in orders]
         named = set(section.truths[0].coefficients)
-        fitting = [c for c in candidates if named <= set(c.frame.names)]
+        fitting = [c for c in candidates if named <= {*c.frame.names, *c.frame.spreads}]
         generator = (fitting[::-1] or candidates)[0]
         check_treatment(generator)
     except InputError as error:

@@ -59,9 +59,11 @@ def _losses(generator: Generator, condition: Condition, count: int) -> tuple[Tab
     shares = []
     for replicate in range(1, (10 if condition.is_drawn else 1) + 1):
         dataset = Dataset(generator, condition, replicate)
-        table, inside = dataset.candidates(stream(dataset.id, "trial"), count)
+        rows = max(count, condition.n * bool(generator.clusters))
+        table, inside = dataset.candidates(stream(dataset.id, "trial"), rows)
         shares.append(1 - float(inside.mean()))
-    return {name: np.resize(values[inside], _ROWS) for name, values in table.items()}, shares
+    kept = np.flatnonzero(inside)[:: max(len(inside) // _ROWS, 1)]  # from all of the groups
+    return {name: np.resize(values[kept], _ROWS) for name, values in table.items()}, shares
 
 
 def _require_whole(generator: Generator, condition: Condition, table: Table, lost: float) -> None:
@@ -125,7 +127,10 @@ def _try_formula(formula: Formula, generator: Generator, table: Table, config: C
         Basis(predictors.x[:, predictors.unpenalised])
     if not all(np.isfinite(offset).all() for offset in frame.rows.offsets.values()):
         raise InputError(f"{formula.text!r}: an offset is undefined in some rows")
-    return frame.parametric
+    for group in frame.rows.groups:
+        if not 1 < group.count < len(frame.rows) + bool(generator.clusters):
+            raise InputError(f"{formula.text!r}: {group.name} must name groups of rows")
+    return frame.parametric + frame.spreads
 
 
 @quiet

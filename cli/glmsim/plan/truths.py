@@ -14,6 +14,7 @@ from glmsim.distributions.parameters import MODELLED, MU, listed
 from glmsim.distributions.priors import Distribution, label
 from glmsim.distributions.support import REAL
 from glmsim.errors import unknown
+from glmsim.formula.groups import SD
 from glmsim.generators.base import Generator
 from glmsim.generators.condition import Value
 from glmsim.generators.graph import Graph
@@ -78,6 +79,8 @@ def fitted_bases(config: Config, generator: Resampled) -> Iterator[Base]:
         if getattr(config.data, key):
             raise MisplacedError(("data", key), f"with a table, table.truths gives the {key}")
     seen, keys = set(), {t: key for own in generator.keys.values() for t, key in own.items()}
+    spreads = generator.frame.spreads
+    keys |= {name: f"coefficient {name}" for name in spreads}
     for index, truth in enumerate(config.table.truths):
         place, family = ("table", "truths", index), FAMILIES[truth.family]
         if truth.link not in family.links() or (truth.family, truth.link) in seen:
@@ -85,13 +88,20 @@ def fitted_bases(config: Config, generator: Resampled) -> Iterator[Base]:
                 place, f"{truth.family}:{truth.link} is no model, or is given twice"
             )
         seen.add((truth.family, truth.link))
-        for term in sorted(generator.keys[MU].keys() - truth.coefficients.keys()):
+        for term in sorted({*generator.keys[MU], *spreads} - truth.coefficients.keys()):
             raise MisplacedError((*place, "coefficients", term), f"{term!r} is missing")
         usable = [
             t for p, own in generator.keys.items() if p in (MU, *family.true_values()) for t in own
         ]
-        for term in sorted(truth.coefficients.keys() - set(usable)):
+        for term in sorted(truth.coefficients.keys() - {*usable, *spreads}):
             raise MisplacedError((*place, "coefficients", term), unknown("term", term, usable))
+        for name in spreads:
+            if not (
+                truth.coefficients[name] >= 0
+                if name.startswith(SD)
+                else abs(truth.coefficients[name]) < 1
+            ):
+                raise MisplacedError((*place, "coefficients", name), f"{name} is out of range")
         given = {keys[term]: value for term, value in truth.coefficients.items()}
         given |= {key: getattr(truth, key) for key in ("location", *MODELLED)}
         given["estimated"] = given.get("effect", 1.0)

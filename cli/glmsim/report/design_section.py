@@ -8,8 +8,9 @@ import polars as pl
 from glmsim.distributions.priors import Distribution, label
 from glmsim.fitting.estimands import COEFFICIENT, DIFFERENCE, RATIO
 from glmsim.generators.graph import Graph
+from glmsim.generators.groups import Group
 from glmsim.generators.resample import Resampled
-from glmsim.generators.variables import Variable
+from glmsim.generators.variables import SETTINGS, Variable
 from glmsim.model.prior_spec import PriorSpec
 from glmsim.report.names import factor_title, listing
 from glmsim.report.page import Exhibit, Section
@@ -74,15 +75,22 @@ def _data(fits: Fits) -> str:
         )
     else:
         assert isinstance(generator, Graph)
-        drawn = (v for v in generator.variables if v.parameters)
+        drawn = (v for v in generator.variables if v.distribution in SETTINGS)
         crossed = set(design.truth_columns)
         variables = "; ".join(_variable(variable, crossed) for variable in drawn)
+        variables += "".join(map(_group, generator.groups))
         source = f"Before their parents' terms are added: {variables}."
     return (
         f"Data. {_count(design.replicates, 'replicate')} of each condition, from seed "
         f"{design.seed}: "
         f"{_levels(fits, list(dict.fromkeys(factors)), fits.selected)}. {source}"
     )
+
+
+def _group(group: Group) -> str:
+    sizes = f", of sizes drawn from {group.sizes}" * bool(group.sizes)
+    within = f" within {group.within}" * bool(group.within)
+    return f"; rows fall into groups by {group.name}{within}{sizes}"
 
 
 def _variable(variable: Variable, crossed: set[str]) -> str:
@@ -93,7 +101,11 @@ def _variable(variable: Variable, crossed: set[str]) -> str:
         f"{level} {label(w)}"
         for level, w in zip(variable.levels, variable.parameters, strict=False)
     ]
-    return f"{variable.name} is {variable.distribution}({', '.join(settings)})"
+    return (
+        f"{variable.name} is {variable.distribution}({', '.join(settings)})"
+        + f" for each {variable.per}" * bool(variable.per)
+        + f" within each {variable.within}" * bool(variable.within)
+    )
 
 
 def _estimands(fits: Fits) -> str:

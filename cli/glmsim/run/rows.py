@@ -22,8 +22,10 @@ from glmsim.fitting.methods import PYTHON, Method
 from glmsim.fitting.metrics import METRICS, finite, measure
 from glmsim.formula.formula import INTERCEPT, Formula, qualified
 from glmsim.formula.frame import Frame
+from glmsim.formula.groups import coarsest
 from glmsim.generators.dataset import Dataset
 from glmsim.metrics.effect import Belief
+from glmsim.numerics.elementary import Array
 from glmsim.numerics.streams import stream
 
 Row = dict[str, Any]
@@ -168,10 +170,21 @@ class DatasetFitter:
                 fit,
                 names=(dataset.id,),
                 with_loo="loo" in wanted,
+                units=self._units,
                 held_out=lambda: fit.assembled.frame.rows_of(dataset.held_out),
             )
             row |= measure(assessment, (METRICS[name] for name in wanted))
         return row
+
+    @cached_property
+    def _units(self) -> Array | None:
+        """The groups that the folds of every model keep whole."""
+        if "kfold" not in self.design.metrics:
+            return None
+        table, generator = self.dataset.table, self.design.generator
+        # Nothing but the formulas can say what the groups of the user's own generator are.
+        terms = {t.columns for model in self.design.glms.values() for t in model.formula.groups}
+        return coarsest(table, [[name] for name in generator.clusters] or sorted(terms))
 
     def _answers(self, beliefs: Beliefs, is_on_scale: bool) -> Row:
         row: Row = {}

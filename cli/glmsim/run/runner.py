@@ -23,14 +23,9 @@ from glmsim.run.worker import Job, work
 from glmsim.store.record import Study
 from glmsim.store.shards import ShardWriter
 from glmsim.store.software import software
-from glmsim.threads import ONE_THREAD
+from glmsim.threads import KEEP_MEMORY, ONE_THREAD
 
 SAVE_SECONDS = 20.0
-_WORKER_ENVIRONMENT = {
-    **ONE_THREAD,
-    # Otherwise glibc hands each temporary array back to the kernel, and faults it in again.
-    **dict.fromkeys(("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"), "30000000"),
-}
 
 
 def allowed_cpus() -> int:
@@ -143,7 +138,7 @@ def _start_worker() -> tuple[Connection, BaseProcess]:
     # Ctrl-C and Slurm's warning reach the whole process group. Workers and their CmdStan inherit
     # this mask, so that only we act on them.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGUSR2, signal.SIGHUP])
-    os.environ.update(_WORKER_ENVIRONMENT)
+    os.environ.update(ONE_THREAD | KEEP_MEMORY)
     try:
         process.start()
     finally:

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
+from typing import Any
 
 import numpy as np
-import polars as pl
 
 from glmsim.distributions.families.cumulative import MAX_LEVELS
 from glmsim.errors import InputError
 from glmsim.formula.formula import Formula
-from glmsim.tables.select import Loaded, load_columns
+from glmsim.tables.files import Reading
+from glmsim.tables.select import AS_FOUND, Loaded, load_columns
 
 # Labels whose order is beyond doubt, each from the lowest up.
 _SCALES = [
@@ -31,8 +31,8 @@ _SCALES = [
 
 def load_for(
     formulas: Sequence[Formula],
-    source: Path | pl.DataFrame,
-    decimal: str | None = None,
+    source: Any,
+    reading: Reading = AS_FOUND,
     order: Sequence[str] = (),
 ) -> Loaded:
     """The columns that these need. Two labels of a response become 0 and 1, and more 1, 2, ..."""
@@ -41,8 +41,10 @@ def load_for(
     parts = [part for formula in formulas for part in formula.by_parameter.values()]
     in_terms = {name for part in parts for term in part.terms for name in part.columns_in(term)}
     # Trials and exposures may be the same in every row.
-    constant = set(needed[1:]) - in_terms
-    loaded = load_columns(source, needed, first.categorical, decimal, constant)
+    grouping = {name for formula in formulas for name in formula.grouping} - in_terms
+    constant = set(needed[1:]) - in_terms - grouping
+    categorical = [name for formula in formulas for name in formula.categorical]
+    loaded = load_columns(source, needed, categorical, reading, constant, grouping)
     name, values = first.response, loaded.table[first.response]
     where = f"{loaded.source}, column {name!r}"
     if values.dtype.kind == "f" or first.is_transformed:

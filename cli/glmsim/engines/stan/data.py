@@ -1,8 +1,10 @@
 """A posterior as data for the Stan program."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from glmsim.distributions.links import IDENTITY
 from glmsim.distributions.parameters import MU
@@ -10,6 +12,8 @@ from glmsim.engines.probe import RADII
 from glmsim.engines.proposal import AffineMap
 from glmsim.engines.stan.source import KERNEL_CODES, LINK_CODES, Variant
 from glmsim.engines.survey import Survey
+from glmsim.model.grouped import GroupedLikelihood
+from glmsim.model.likelihood import Likelihood
 from glmsim.model.posterior import Posterior
 from glmsim.numerics.elementary import Array
 
@@ -22,7 +26,7 @@ def stan_data(posterior: Posterior, whitening: AffineMap, found: Survey) -> dict
         likelihood.rows,
         posterior.logged,
     )
-    variant = Variant.of(family, link, len(rows.x) > 1)
+    variant = Variant.of(family, link, len(rows.x) > 1, bool(rows.groups))
     # w = centre + slope·v, where v is z and then the coefficients that are kept positive.
     chart, dimension = posterior.chart, posterior.dimension
     centre = chart[:, logged:] @ whitening.centre[logged:]
@@ -55,10 +59,10 @@ def stan_data(posterior: Posterior, whitening: AffineMap, found: Survey) -> dict
     elif variant.family != family.name:
         y, link = link.eta(y), IDENTITY
     if variant.is_varying:
-        matrices, offsets = zip(*map(predictor, layout.parameters), strict=True)
+        matrices, offsets = zip(*(predictor(p.name) for p in family.parameters), strict=True)
         u = affine("u", np.vstack(matrices), np.concatenate(offsets))
     else:
-        u = affine("u", np.eye(dimension)[layout.others])
+        u = affine("u", np.eye(dimension)[layout.mu.stop : layout.spreads.start])
 
     kernels = [
         term.distribution.kernel if term.distribution else ("flat", ()) for term in prior.terms
@@ -79,6 +83,7 @@ def stan_data(posterior: Posterior, whitening: AffineMap, found: Survey) -> dict
         **affine("eta", *eta),
         "U": len(u["u_centre"]),
         **u,
+        **_groups(likelihood, order, affine),
         "P": len(prior.means),
         **affine("normal", posterior.prior_rows, -prior.means),
         "tilt": (
@@ -94,4 +99,36 @@ def stan_data(posterior: Posterior, whitening: AffineMap, found: Survey) -> dict
         if found.escape
         else 1,
         "escape_distance": RADII[-1] if posterior.is_improper else 1e150,
+    }
+
+
+def _groups(
+    likelihood: Likelihood, order: Array, affine: Callable[..., dict[str, Any]]
+) -> dict[str, Any]:
+    layout, groups = likelihood.layout, likelihood.rows.groups
+    axes, edges, information = np.eye(layout.dimension), np.zeros(1, int), np.zeros(0)
+    design, cross = sparse.csr_array((0, 0)), sparse.csr_array((0, 0))
+    scores = affine("score", axes[:0])
+    if isinstance(likelihood, GroupedLikelihood):
+        anchor, edges, design = likelihood.anchor, likelihood.edges, likelihood.design[order]
+        scores, information = (
+            affine("score", -anchor.pull @ axes[layout.mu], anchor.scores),
+            anchor.information,
+        )
+        cross = sparse.tril((design.T * anchor.weights[order]) @ design, format="csr")
+    matrices = {
+        f"{name}{part}": values.tolist()
+        for name, m in (("design", design), ("cross", cross))
+        for part, values in (("", m.data), ("_columns", m.indices + 1), ("_starts", m.indptr + 1))
+    }
+    return {
+        "C": len(edges) - 1,
+        "edges": edges.tolist(),
+        "earlier": [at for group in groups for at in range(len(group.terms))],
+        "sizes": [design.nnz, cross.nnz],
+        **matrices,
+        **affine("spread", axes[layout.spreads]),
+        **scores,
+        "information": information.tolist(),
+        "writes_effects": int(not likelihood.is_exact),
     }

@@ -20,7 +20,8 @@ from glmsim.errors import FitError
 from glmsim.model.posterior import Posterior
 
 FULL_WARMUP, FULL_ADAPT_DELTA = 500, 0.8
-_CAREFUL_ADAPT_DELTA = 0.95  # for a run whose only fault is its divergences
+# With few groups, the posterior narrows as their sd falls, and needs shorter steps there.
+_GROUPED_ADAPT_DELTA, _CAREFUL_ADAPT_DELTA = 0.88, 0.95
 _NEAR_NORMAL = 0.6  # a pilot's efficiency; above it, a fixed step size mixes as well as a tuned one
 
 
@@ -35,16 +36,28 @@ def sample(
     whitening, normality = _whiten(posterior, found, rng)
     data = stan_data(posterior, whitening, found)
     limit = settings.time_limit or default_time_limit(
-        settings, posterior.likelihood.count, posterior.dimension
+        settings, posterior.likelihood.count * (1 + 10 * data["C"]), posterior.dimension
     )
     columns = [f"z.{index + 1}" for index in range(posterior.dimension)]
 
-    def run(nuts: Nuts) -> Draws:
-        z, divergences = run_nuts(executable, data, nuts, int(rng.integers(2**31)), limit, columns)
-        theta = whitening(z.reshape(-1, posterior.dimension))[0].reshape(z.shape)
-        return Draws.judged(posterior, watched, theta, "cmdstan", divergences)
+    columns += [
+        f"effects.{index + 1}" for index in range(data["edges"][-1] * data["writes_effects"])
+    ]
 
-    attempts = list(_attempts(settings, found, normality, posterior.dimension))
+    def run(nuts: Nuts) -> Draws:
+        table, divergences = run_nuts(
+            executable, data, nuts, int(rng.integers(2**31)), limit, columns
+        )
+        z, effects = np.split(table, [posterior.dimension], axis=-1)
+        theta = whitening(z.reshape(-1, posterior.dimension))[0].reshape(z.shape)
+        draws = Draws.judged(posterior, watched, theta, "cmdstan", divergences)
+        return (
+            replace(draws, effects=np.concatenate(effects).T.astype(np.float32))
+            if effects.size
+            else draws
+        )
+
+    attempts = list(_attempts(settings, found, normality, posterior))
     for nuts in attempts:
         try:
             draws = run(nuts)
@@ -54,8 +67,13 @@ def sample(
             continue
         if draws.mixed_well:
             return draws
+    # Where only divergences remain, shorter steps may end them.
     if settings.adapt_delta is None and replace(draws, divergences=0).mixed_well:
-        return run(replace(attempts[-1], adapt_delta=_CAREFUL_ADAPT_DELTA))
+        return run(
+            replace(
+                attempts[-1], adapt_delta=round(1 - (1 - (attempts[-1].adapt_delta or 0)) / 4, 4)
+            )
+        )
     return draws
 
 
@@ -76,6 +94,8 @@ def _whiten(
         if not (posterior.logged or likelihood.family.support(likelihood.link).is_discrete):
             sds[posterior.layout.mu] = likelihood.least_squares[1] ** 0.5 / likelihood.count or 1.0
         return AffineMap(np.nan_to_num(posterior.start, neginf=-20), np.diag(sds)), 0.0
+    if not posterior.likelihood.is_exact:
+        return AffineMap(found.mode.theta, found.mode.scale), 0.0
     proposal = Proposal.at(found.mode)
     pilot = run_pilot(posterior, proposal, rng, max(600, 60 * posterior.dimension))
     if not pilot.is_usable:
@@ -86,7 +106,7 @@ def _whiten(
 
 
 def _attempts(
-    settings: Settings, found: Survey, normality: float, dimension: int
+    settings: Settings, found: Survey, normality: float, posterior: Posterior
 ) -> Iterator[Nuts]:
     def nuts(warmup: int, adapt_delta: float | None, learn_metric: bool = False) -> Nuts:
         stated = settings.warmup is not None or settings.adapt_delta is not None
@@ -97,12 +117,17 @@ def _attempts(
             adapt_delta=settings.adapt_delta
             or adapt_delta
             or (FULL_ADAPT_DELTA if stated else None),
-            step_size=min(1.05, 1.55 * dimension**-0.25),
+            step_size=min(1.05, 1.55 * posterior.dimension**-0.25),
             max_treedepth=settings.max_treedepth,
             learn_metric=learn_metric,
             watch_warmup=learn_metric,
         )
 
+    if posterior.likelihood.rows.groups:
+        if found.mode and posterior.likelihood.is_exact and not found.is_doubtful:
+            yield nuts(100, _GROUPED_ADAPT_DELTA)
+        yield nuts(FULL_WARMUP, _CAREFUL_ADAPT_DELTA, learn_metric=True)
+        return
     if not (found.is_doubtful or found.is_scattered):
         if normality > _NEAR_NORMAL and settings.adapt_delta is None:
             yield nuts(20, None)

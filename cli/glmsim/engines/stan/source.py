@@ -33,14 +33,17 @@ class Variant(NamedTuple):
     is_varying: bool
 
     @classmethod
-    def of(cls, family: type[Family], link: Link, is_varying: bool) -> "Variant":
+    def of(
+        cls, family: type[Family], link: Link, is_varying: bool, has_groups: bool = False
+    ) -> "Variant":
         if family.is_linear(link):
-            return cls("normal" if is_varying else _LINEAR, is_varying)
+            return cls("normal" if is_varying or has_groups else _LINEAR, is_varying)
         return cls(family.name, is_varying)
 
     @classmethod
     def for_model(cls, model: Model) -> "Variant":
-        return cls.of(FAMILIES[model.family], LINKS[model.link], bool(model.formula.parts))
+        family, link, formula = FAMILIES[model.family], LINKS[model.link], model.formula
+        return cls.of(family, link, bool(formula.parts), bool(formula.groups))
 
     def __str__(self) -> str:
         return f"{self.family}_{'varying' if self.is_varying else 'constant'}"
@@ -105,7 +108,7 @@ def assemble(variants: Collection[Variant]) -> str:
     ordered = sorted(variants)
     needed = dict.fromkeys(Variant(f, v.is_varying) for v in ordered for f in _needs(v.family))
     functions = [
-        *map(_text, ("links.stan", "shapes.stan", "priors.stan")),
+        *map(_text, ("links.stan", "shapes.stan", "priors.stan", "groups.stan")),
         *map(_specialised, needed),
     ]
     text = _text("glm.stan").replace("{{ functions }}", "\n".join(functions))
