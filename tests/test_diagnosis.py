@@ -56,7 +56,8 @@ def test_predictions_are_those_of_linear_regression(count):
 def test_quantiles_are_those_of_simulated_responses(name):
     link = FAMILIES[name].links()[0]
     table = simulated(name, link, 80)
-    found = fit(table, "y ~ x + z", f"{name}:{link}", engine="fast")
+    left = "y | trials(trials)" if "trials" in table else "y"
+    found = fit(table, f"{left} ~ x + z", f"{name}:{link}", engine="fast")
     new = {key: values[:2] for key, values in table.items()}
     draws, predicted = found.simulate(4000, new), found.predict(new)
     for level, p in (("y_q025", 0.025), ("y_q975", 0.975)):
@@ -112,13 +113,15 @@ def test_new_rows_line_up_or_are_explained():
         found.quantile(0.5, new)
 
 
-def test_arviz_gets_the_same_loo():
-    import arviz_stats
-
-    found = fit(simulated("beta", "logit"), "y ~ x + z", "beta:logit", engine="fast")
-    assert arviz_stats.loo(found.to_arviz()).elpd == pytest.approx(
-        found.measures["elpd_loo"], abs=0.05
+def test_arviz_gets_the_draws_and_each_rows_likelihood():
+    table = simulated("normal", "identity")
+    tree = fit(table, "y ~ x", "normal:identity", engine="fast").to_arviz()
+    first, slope, sd = (
+        tree.posterior[name].values[..., None] for name in ("Intercept", "x", "phi")
     )
+    expected = stats.norm(first + slope * table["x"], sd).logpdf(tree.observed_data["y"].values)
+    assert tree.log_likelihood["y"].dims == ("chain", "draw", "row")
+    np.testing.assert_allclose(tree.log_likelihood["y"].values, expected, atol=2e-3)
 
 
 def test_mcycles_unequal_spread_is_named_until_it_is_modelled(tmp_path):
@@ -201,8 +204,8 @@ def test_an_empty_cell_has_a_cause(tmp_path):
     cases = ROOT / "tests/cases"
     text, _ = check(tmp_path, cases / "rare-level.csv", "y ~ arm + site", *LINEAR, "--kfold", 5)
     assert "a category that has only a row or two" in text
-    _, table = check(tmp_path, cases / "near-constant.csv", "y ~ x", "--model", "gamma:log")
-    assert table["log_likelihood"].item() == pytest.approx(260.75, abs=0.01)
+    text, _ = check(tmp_path, cases / "near-constant.csv", "y ~ x", "--model", "gamma:log")
+    assert "no log-likelihood, AIC or BIC, as" in text
 
 
 def test_a_dot_is_missing_and_no_category():

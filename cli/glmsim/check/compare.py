@@ -159,7 +159,7 @@ def _measure(checked: Checked, assessment: Assessment, width: float) -> None:
         checked.maximum = {name: float(value) for name, value in estimates.items()}
     else:
         cause = (
-            "no maximum of it was found"
+            "a parameter runs to its limit, or rounding hides the maximum"
             if likelihood.is_exact
             else "these group effects cannot be integrated out"
         )

@@ -30,7 +30,7 @@ def effect_plots(
         middle = counts.argmax() if is_factor else counts.cumsum().searchsorted(fit.n / 2)
         typical[name] = distinct[middle : middle + 1]
     names, tables = formula.predictors[:_MAX_PANELS], []
-    figure, axes = style.panels(len(names), (3.1, 2.1), sharey=True)
+    figure, axes = style.panels(len(names), (3.1, 2.1))
     for ax, name in zip(axes, names, strict=True):
         values, is_factor = table[name], _is_factor(fit, name, table[name])
         x = np.unique(values) if is_factor else np.linspace(values.min(), values.max(), _POINTS)

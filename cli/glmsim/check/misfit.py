@@ -1,7 +1,7 @@
 """Tests on a fit's quantile residuals, each of which raises a false alarm once in 100."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg, special
@@ -10,13 +10,15 @@ from glmsim.distributions.parameters import MU
 from glmsim.fitting.assess import Assessment
 from glmsim.formula.formula import Formula
 from glmsim.formula.predictors import Table
+from glmsim.model.likelihood import Likelihood
 from glmsim.numerics.elementary import Array, quiet
+from glmsim.numerics.streams import stream
 
 FALSE_ALARM = 0.01
 FITTED = "the fitted value"
 _FEW_VALUES, _CURVES, _SLICES = 8, 4, 5
 _FEWEST_ROWS = 20
-_ZERO_DRAWS = 200
+_SIMULATED_ROWS = 4000
 
 
 @dataclass(frozen=True)
@@ -154,22 +156,29 @@ def _dispersion(residuals: Array, fitted: int) -> Test:
 
 
 def _zeros(assessment: Assessment) -> Iterator[Test]:
-    """The fit has followed the zeros a little, by as much as their expectation is uncertain."""
-    rows, points = assessment.likelihood.rows, assessment.points
-    points, totals, variance = points[:: max(len(points) // _ZERO_DRAWS, 1)], 0.0, 0.0
-    for first in range(0, len(rows), 1000):
-        chances = np.exp(
-            assessment.likelihood.family_for(rows[first : first + 1000], points).log_density(0.0)
-        )
-        totals, variance = (
-            totals + chances.sum(axis=0),
-            variance + (chances * (1 - chances)).sum(axis=0).mean(),
-        )
-    seen, expected = int(np.sum(rows.y == 0)), float(np.mean(totals))
+    """A score test. What the fit's own parameters take up is found on simulated responses."""
+    likelihood, w, rng = (
+        assessment.likelihood,
+        assessment.centre,
+        stream(*assessment.names, "zeros"),
+    )
+    fitted = assessment.fitted(rows := likelihood.rows)
+    chances, repeats = np.exp(fitted.log_density(0.0)), -(-_SIMULATED_ROWS // len(rows))
+    seen, expected = int(np.sum(rows.y == 0)), float(chances.sum())
     if expected < 5:  # too few for a normal approximation
-        tail = special.pdtrc(seen - 1, expected) if seen else 1.0
-    else:
-        tail = 2 * special.ndtr(
-            -abs(seen - expected) / np.sqrt(max(variance - np.var(totals), 0.05 * variance))
+        yield Test(
+            "zeros",
+            float(special.pdtrc(seen - 1, expected)) if seen else 1.0,
+            sizes=(seen, expected),
         )
-    yield Test("zeros", float(tail), sizes=(seen, expected))
+        return
+    others = [replace(rows, y=fitted.sample(rng)) for _ in range(repeats)]
+    slopes = np.vstack(
+        [Likelihood(likelihood.family, likelihood.link, own).row_slopes(w) for own in others]
+    )
+    excess = np.concatenate([(own.y == 0) - chances for own in others])
+    if np.isfinite(slopes).all():
+        taken = np.linalg.lstsq(slopes, excess)[0]
+        gap = seen - expected - likelihood.row_slopes(w).sum(axis=0) @ taken
+        sd = np.sqrt(np.sum((excess - slopes @ taken) ** 2) / repeats)
+        yield Test("zeros", 2 * float(special.ndtr(-abs(gap) / sd)), sizes=(seen, expected))

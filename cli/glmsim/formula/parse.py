@@ -229,7 +229,7 @@ def _terms(right: str) -> list[tuple[str, ...]]:
 
     if re.search(r"[|\[\]`%@;#\\]|(?<!\d)\.(?!\d)", re.sub(r"'.*?'|\".*?\"", "", right)):
         raise InputError(
-            "list the columns by name, without indexing; only the first formula takes (1 | g)"
+            "indexing and %in% are not supported, and only the first formula takes (1 | g)"
         )
     try:
         if tree := formulaic.parser.DefaultFormulaParser(include_intercept=False).get_ast(right):

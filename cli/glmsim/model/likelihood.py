@@ -195,6 +195,13 @@ class Likelihood:
         at = self._family(moved, self.rows.trials).log_density(self._responses[_DOUBLE])
         return at[0], weights @ (at[1:] - at[0]), pairs
 
+    def row_slopes(self, w: Array) -> Array:
+        """Rows × w: the gradient of each row's log-likelihood."""
+        terms = self.row_derivatives(w)[1]
+        return np.hstack(
+            [q * term[:, None] for q, term in zip(self._designs[1], terms, strict=False)]
+        )
+
     @cached_property
     def _differences(self) -> tuple[Array, Array, list[tuple[int, int]]]:
         (moves, weights, pairs), h = stencil(len(self._steps)), self._steps

@@ -28,12 +28,12 @@ class Grouping:
         stratum, pairs = codes(
             cells.with_columns(_group=self.group_of_cell), ["_group", "_condition"]
         )
-        by_cell = np.zeros(len(fits.cells), np.int64)
+        by_cell = np.zeros(len(fits.cells), np.int32)  # the limit on a study's size allows it
         by_cell[cells["_cell"].to_numpy()] = stratum
         self.strata = Strata(
             by_cell[fits.cell],
             fits.column("replicate"),
-            pairs["_group"].to_numpy(),
+            pairs["_group"].cast(pl.Int32).to_numpy(),
             len(self.levels),
             fits.study.design.replicates,
         )

@@ -58,9 +58,9 @@ class Pool:
     """The `used` rows among those that were `run`. Methods take one value for each used row."""
 
     def __init__(self, strata: Strata, run: Array, used: Array) -> None:
-        self.rows = np.flatnonzero(run & used)
-        self._strata, attempted = strata.take(self.rows), strata.take(run)
-        self.group, self._cluster = self._strata.group, self._strata.cluster
+        self.rows = np.flatnonzero(run & used).astype(np.int32)
+        own, attempted = strata.take(self.rows), strata.take(run)
+        self._strata, self.group, self._cluster = strata, own.group, own.cluster
         self.used = self.total()
         self.lost = np.bincount(attempted.group, minlength=strata.groups) - self.used
         self._attempted = (strata.per_dataset(attempted.cluster) > 0).sum(axis=1)

@@ -82,7 +82,7 @@ def _text(path: Path, needed: list[str], encoding: str | None) -> Opened:
     ).best()
     if decoded is None:
         raise InputError(f"{path} is not {' or '.join(encodings)} text; name its --encoding")
-    text = str(decoded)
+    text = str(decoded).replace("\0", "")  # padding, which no CSV reader takes
     sample = "\n".join(
         line for line in text[:200_000].splitlines()[: 2 * HEADER_WITHIN] if line.strip()
     )
@@ -118,7 +118,9 @@ def _workbook(path: Path, needed: list[str], sheet: str | None) -> Opened:
     from python_calamine import CalamineError, CalamineWorkbook
 
     def lines(name: str, count: int | None = None) -> list[Line]:
-        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False, nrows=count)
+        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+            skip_empty_area=False, nrows=count
+        )
         return [(at, list(map(_cell, row))) for at, row in enumerate(rows, 1)]
 
     def score(name: str) -> int:

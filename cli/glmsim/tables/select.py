@@ -203,7 +203,10 @@ def _typed(
     numeric = [float(code) for code in codes if re.fullmatch(r"-?\d+(\.\d+)?", code)]
     if not isinstance(column.values, list):
         return np.where(np.isin(column.values, numeric), np.nan, column.values)
-    texts = ["" if text.casefold() in codes else text for text in map(str.strip, column.values)]
+    tidy = {text: unicodedata.normalize("NFC", text.strip()) for text in set(column.values)}
+    texts = [
+        "" if text.casefold() in codes else text for text in map(tidy.__getitem__, column.values)
+    ]
     if column.order is not None and not (
         is_response and all(re.fullmatch(r"[\d.eE+-]*", t) for t in set(texts))
     ):
