@@ -28,9 +28,10 @@ slurm-demo: .venv/ready
 	$(GLMSIM) submit $(STUDIES)/slurm-demo --profile slurm/local.yaml --wait
 	$(GLMSIM) summarize $(STUDIES)/slurm-demo --by data_family,fit_family,fit_link
 
-bench: .venv/ready
+bench: .venv/dev-ready
 	$(BIN)/python benchmarks/speed.py $(if $(PEERS),--peers $(PEERS))
 	$(BIN)/python benchmarks/groups.py speed
+	$(BIN)/python benchmarks/questions.py
 
 bench-groups: .venv/ready
 	$(BIN)/python benchmarks/groups.py

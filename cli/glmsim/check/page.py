@@ -155,7 +155,9 @@ def _model_section(
         else wording.misfit(problem, fit)
     )
     exhibits = (
-        [] if fit.problem else [_residuals(fit), *(_in_depth(problem, fit) if in_full else ())]
+        []
+        if fit.problem
+        else [_residuals(fit, in_full), *(_in_depth(problem, fit) if in_full else ())]
     )
     if len(
         own := coefficients.filter(family=model.family, link=model.link, formula=model.formula.text)
@@ -179,14 +181,16 @@ def coefficient_cells(own: pl.DataFrame) -> dict[str, list[str]]:
     return columns | {name: cells(own[name]) for name in ("rhat", "ess_bulk")}
 
 
-def _residuals(fit: Checked) -> Exhibit:
+def _residuals(fit: Checked, has_pdf: bool) -> Exhibit:
     caption = (
         "Under the right model, quantile residuals are standard normal (dashed), and the worm "
         "stays "
         "flat and mostly inside its pointwise 95% band. A U shows skew that the model lacks, "
         "an S the wrong tails, and a slope the wrong spread. Crosses are off the scale."
     )
-    return Exhibit("residuals", "Residuals", caption, figure=figures.residual_plots(fit))
+    return Exhibit(
+        "residuals", "Residuals", caption, figure=figures.residual_plots(fit), has_pdf=has_pdf
+    )
 
 
 def _in_depth(problem: Problem, fit: Checked) -> Iterator[Exhibit]:

@@ -35,6 +35,7 @@ class Exhibit:
     columns: dict[str, list[str]] = field(default_factory=dict)
     left: int = 1  # how many of the columns hold text
     for_papers: bool = False  # whether to write the columns as LaTeX and Markdown too
+    has_pdf: bool = True  # which takes as long as all the rest of a figure
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,12 @@ def write_page(
                 warnings.filterwarnings("ignore", "Glyph .* missing")  # the page has the label too
                 exhibit.figure.savefig(stem.with_suffix(".png"), dpi=140)
                 exhibit.figure.set_layout_engine("none")  # already laid out, which is the slow part
-                exhibit.figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
+                if exhibit.has_pdf:
+                    exhibit.figure.savefig(
+                        stem.with_suffix(".pdf"), metadata={"CreationDate": None}
+                    )
             images[exhibit.name] = base64.b64encode(stem.with_suffix(".png").read_bytes()).decode()
-            written += [f"{exhibit.name}.png", f"{exhibit.name}.pdf"]
+            written += [f"{exhibit.name}.png", *[f"{exhibit.name}.pdf"] * exhibit.has_pdf]
     _forget_stale(assets, written)
     html = _TEMPLATES.get_template("page.html").render(
         title=title,

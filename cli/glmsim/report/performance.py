@@ -89,8 +89,14 @@ def nested_loop(fits: Fits, by: list[str] | None = None) -> list[Exhibit]:
         for index, model in enumerate(models):
             own, values = table.filter(model=model), np.full(len(places), np.nan)
             values[own["position"].to_numpy() - 1] = own[measure].to_numpy()
+            width = 1 + 2 * (1 - (index + 1) / len(models))  # so that equal lines hide none
             ax.stairs(
-                values, edges, baseline=None, color=style.COLOURS[index], label=model, linewidth=1.2
+                values,
+                edges,
+                baseline=None,
+                color=style.COLOURS[index],
+                label=model,
+                linewidth=width,
             )
         ax.set_ylabel("power, or FPR" if measure == "rejections" else measure)
     loops = table.unique("position", maintain_order=True)

@@ -113,9 +113,7 @@ def _auc(groups: Grouping, nulls: Pool, others: Pool, rejected: Array) -> Estima
     x, y = np.where(twin >= 0, curve(nulls)[:, twin], np.nan), curve(others)
     area = np.trapezoid(y, x, axis=0)
     slope_y, slope_x = (x[2:] - x[:-2]) / 2, (y[:-2] - y[2:]) / 2
-    from_others = others.mean(
-        (slope_y[:, others.group] * rejected[:, others.rows]).sum(axis=0)
-    ).mcse
+    from_others = others.mean(_weighted(slope_y, others, rejected)).mcse
 
     # A zero group may be the twin of several, each with slopes of its own: one round for each.
     from_nulls = np.full(count, np.nan)
@@ -124,10 +122,15 @@ def _auc(groups: Grouping, nulls: Pool, others: Pool, rejected: Array) -> Estima
         twins, first = np.unique(twin[waiting], return_index=True)
         slopes = np.zeros_like(slope_x)
         slopes[:, twins] = slope_x[:, waiting[first]]
-        errors = nulls.mean((slopes[:, nulls.group] * rejected[:, nulls.rows]).sum(axis=0)).mcse
+        errors = nulls.mean(_weighted(slopes, nulls, rejected)).mcse
         from_nulls[waiting[first]] = errors[twins]
         waiting = np.delete(waiting, first)
     return Estimate(area, np.hypot(from_others, from_nulls))
+
+
+def _weighted(slopes: Array, pool: Pool, rejected: Array) -> Array:
+    levels = zip(slopes, rejected, strict=True)
+    return np.asarray(sum(slope[pool.group] * happened[pool.rows] for slope, happened in levels))
 
 
 def _comparable(groups: Grouping) -> tuple[Array, Array]:
@@ -138,42 +141,54 @@ def _comparable(groups: Grouping) -> tuple[Array, Array]:
 
 @quiet
 def _estimation(groups: Grouping) -> None:
-    fits = groups.fits
-    one_scale, one_effect = _comparable(groups)
-    pool = groups.pool(fits.column("_same_scale"))
+    """In steps, so that a large study holds the arrays of only one at a time."""
+    pool = groups.pool(groups.fits.column("_same_scale"))
     groups.add_counts("estimates", pool)
-    error, cell = fits.column("bias")[pool.rows], fits.cell[pool.rows]
-    truth = fits.column("effect")
+    _errors(groups, pool)
+    _exaggeration(groups)
+    _about_own_means(groups, pool)
+    _error_quantiles(groups, pool, "rmse", groups.fits.column("rmse")[pool.rows])
+    _error_quantiles(groups, pool, "abs_bias", np.abs(groups.fits.column("bias")[pool.rows]))
 
-    groups.add("bias", pool.mean(error), one_effect)
-    groups.add("mse", pool.mean(error**2), one_scale)
+
+def _errors(groups: Grouping, pool: Pool) -> None:
+    fits, (one_scale, one_effect) = groups.fits, _comparable(groups)
+    groups.add("bias", pool.mean(fits.column("bias")[pool.rows]), one_effect)
+    groups.add("mse", pool.mean(fits.column("bias")[pool.rows] ** 2), one_scale)
     groups.add("model_se", pool.root_mean(fits.column("sd")[pool.rows] ** 2), one_scale)
-    groups.add_rate("coverage", pool, covers(fits, truth))
+    groups.add_rate("coverage", pool, covers(fits, fits.column("effect")))
     widths = fits.column("q975")[pool.rows] - fits.column("q025")[pool.rows]
     groups.add("width95", pool.mean(widths), one_scale)
-    found = groups.pool(fits.column("_same_scale") & ~fits.column("_is_null") & rejects(fits))
-    groups.add(
-        "exaggeration", found.mean(np.abs(fits.column("mean")[found.rows] / truth[found.rows]))
-    )
 
-    # These two are about each cell's own mean, so that a pooled group's differences in bias
-    # do not pass for noise.
+
+def _exaggeration(groups: Grouping) -> None:
+    fits = groups.fits
+    pool = groups.pool(fits.column("_same_scale") & ~fits.column("_is_null") & rejects(fits))
+    ratios = fits.column("mean")[pool.rows] / fits.column("effect")[pool.rows]
+    groups.add("exaggeration", pool.mean(np.abs(ratios)))
+
+
+def _about_own_means(groups: Grouping, pool: Pool) -> None:
+    """About each cell's, so that a pooled group's differences in bias do not pass for noise."""
+    fits, one_effect, cell = groups.fits, _comparable(groups)[1], groups.fits.cell[pool.rows]
     sizes = np.bincount(cell, minlength=len(fits.cells))
-    cell_bias = np.bincount(cell, error, len(fits.cells)) / sizes
-    repeated = groups.pool(fits.column("_same_scale"), sizes[fits.cell] > 1)
-    residual = (fits.column("bias") - cell_bias[fits.cell])[repeated.rows]
-    size = sizes[fits.cell[repeated.rows]]
-    spread, pooled_mcse = repeated.root_mean(residual**2 * size / (size - 1))
+    cell_bias = np.bincount(cell, fits.column("bias")[pool.rows], len(fits.cells)) / sizes
+    repeated = groups.pool(fits.column("_same_scale"), (sizes > 1)[fits.cell])
+    cell = fits.cell[repeated.rows]
+    spread, pooled_mcse = repeated.root_mean(
+        (fits.column("bias")[repeated.rows] - cell_bias[cell]) ** 2 * (sizes / (sizes - 1))[cell]
+    )
     is_one_cell = groups.distinct("_cell", SAME_SCALE) == 1
     mcse = np.where(is_one_cell, spread / np.sqrt(2 * (repeated.used - 1)), pooled_mcse)
     groups.add("empirical_se", Estimate(spread, mcse), one_effect)
-    recentred = covers(fits, truth + cell_bias[fits.cell])
+    recentred = covers(fits, fits.column("effect") + cell_bias[fits.cell])
     groups.add("be_coverage", repeated.share(recentred[repeated.rows]), one_effect)
 
-    for name, values in (("rmse", fits.column("rmse")[pool.rows]), ("abs_bias", np.abs(error))):
-        quantiles = pool.quantiles(values, [0.5, 0.025, 0.975])
-        for suffix, estimate in zip(("median", "q025", "q975"), quantiles, strict=True):
-            groups.add(f"{name}_{suffix}", estimate, one_scale)
+
+def _error_quantiles(groups: Grouping, pool: Pool, name: str, values: Array) -> None:
+    one_scale, quantiles = _comparable(groups)[0], pool.quantiles(values, [0.5, 0.025, 0.975])
+    for suffix, estimate in zip(("median", "q025", "q975"), quantiles, strict=True):
+        groups.add(f"{name}_{suffix}", estimate, one_scale)
 
 
 def _difference(fits: Fits, pool: Pool, values: Array, partners: Array | None = None) -> Estimate:
