@@ -120,7 +120,9 @@ def rows():
             FOLDER / "data.csv"
         )
         options = ("--formula", "y ~ s(x) + g", "--model", "gamma:log", "-o", FOLDER / "check")
-        timings[f"check, n = {n:,}"] = timed("check", FOLDER / "data.csv", *options)
+        for engine in ("fast", "cmdstan"):
+            timing = timed("check", FOLDER / "data.csv", *options, "--engine", engine)
+            timings[f"check, {engine}, n = {n:,}"] = timing
     show("One gamma fit to many rows", table(timings))
 
 

@@ -2,7 +2,7 @@
 # What does that cost when the counts are overdispersed, or have extra zeros?
 name: counts
 seed: 1
-replicates: 200
+replicates: 600
 
 graph:
   treatment: x

@@ -2,7 +2,7 @@
 # does a Student t lose where there are none?
 name: unbounded
 seed: 1
-replicates: 200
+replicates: 600
 
 graph:
   treatment: x

@@ -8,3 +8,8 @@ ONE_THREAD = dict.fromkeys(
 # Otherwise glibc hands each temporary array back to the kernel, and faults it in again. A process
 # reads these as it starts.
 KEEP_MEMORY = dict.fromkeys(("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"), "30000000")
+
+
+def keep_memory() -> None:
+    """The same in a process that has started: glibc raises both limits once it frees a block."""
+    bytes(30_000_000)

@@ -32,6 +32,7 @@ from glmsim.model.model import Model
 from glmsim.numerics.elementary import Array, quiet
 from glmsim.numerics.newton import find_mode
 from glmsim.store.convergence import Limits
+from glmsim.threads import keep_memory
 
 _METRICS = ["aic", "dic", "waic", "loo", "kfold", "normality"]
 _FOLDS = 10
@@ -88,6 +89,7 @@ def _label(problem: Problem, model: Model) -> str:
 
 
 def check(problem: Problem, model: Model, settings: Settings, seed: int) -> Checked:
+    keep_memory()
     frame, label = problem.frame_of(model), _label(problem, model)
     fitter = Fitter(
         settings,

@@ -58,9 +58,8 @@ def write_check(
         subtitle += f" Prior: {fits[0].model.prior.name}."
         if scale.support:
             subtitle += (
-                f" Coefficients are for the response rescaled from {scale.describe(scale.support)} "
-                "to "
-                f"{scale.support}; scores are on its own scale."
+                " Coefficients are for the response rescaled from "
+                f"{scale.describe(scale.support)} to {scale.support}; scores are on its own scale."
             )
         points = [
             *wording.verdict(fits),
@@ -184,9 +183,8 @@ def coefficient_cells(own: pl.DataFrame) -> dict[str, list[str]]:
 def _residuals(fit: Checked, has_pdf: bool) -> Exhibit:
     caption = (
         "Under the right model, quantile residuals are standard normal (dashed), and the worm "
-        "stays "
-        "flat and mostly inside its pointwise 95% band. A U shows skew that the model lacks, "
-        "an S the wrong tails, and a slope the wrong spread. Crosses are off the scale."
+        "stays flat and mostly inside its pointwise 95% band. A U shows skew that the model "
+        "lacks, an S the wrong tails, and a slope the wrong spread. Crosses are off the scale."
     )
     return Exhibit(
         "residuals", "Residuals", caption, figure=figures.residual_plots(fit), has_pdf=has_pdf

@@ -39,8 +39,8 @@ def cautions(fits: list[Checked]) -> list[str]:
     if apart := [fit.label for fit in order if fit.densities != order[0].densities]:
         lines.append(
             f"The likelihoods of {', '.join(apart)} do not compare with the best model's, as one "
-            "gives "
-            "probabilities where the other gives densities. They are ranked after it by CRPS."
+            "gives probabilities where the other gives densities. They are ranked after it by "
+            "CRPS."
         )
     if unreliable := [
         f"{f.label} ({f.measures['loo_high_k']:.0f})" for f in order if f.measures["loo_high_k"]

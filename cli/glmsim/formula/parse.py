@@ -73,6 +73,8 @@ def parse_formula(text: str, sort: bool = True) -> Formula:
 def _parse_all(text: str, sort: bool) -> Formula:
     if len(text) > MAX_LENGTH:
         raise InputError(f"it is longer than {MAX_LENGTH} characters")
+    if with_dot_as(text, []) != text:
+        raise InputError("list the columns by name; only check and init --from take a . for them")
     first, *rest = [piece for piece in _PIECE.findall(text) if piece.strip()] or [""]
     main, parts = _with_groups(first, sort), {}
     for piece in rest:

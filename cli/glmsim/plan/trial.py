@@ -49,8 +49,7 @@ def try_conditions(
         worst = max(heavy, key=losses.__getitem__)
         notes.append(
             f"data: {len(heavy)} of the conditions redraw over 1% of their rows at the boundary, "
-            "so "
-            f"their truths are truncated; the most is {losses[worst]:.0%}, for {worst}"
+            f"so their truths are truncated; the most is {losses[worst]:.0%}, for {worst}"
         )
     return generator.own_rows or rows
 

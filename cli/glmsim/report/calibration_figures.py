@@ -35,11 +35,9 @@ def ecdf_differences(fits: Fits) -> list[Exhibit]:
     figure.supxlabel("rank of the truth among the draws", size=10)
     figure.supylabel("ECDF minus uniform", size=10)
     caption = (
-        "With the right model and prior, a curve stays wholly inside its band 95 times in 100. An "
-        "S "
-        "shows a posterior that is too narrow or too wide, and an arch a bias. Red curves fail "
-        "even "
-        "after allowing for their number."
+        "With the right model and prior, a curve stays wholly inside its band 95 times in 100. "
+        "An S shows a posterior that is too narrow or too wide, and an arch a bias. Red curves "
+        "fail even after allowing for their number."
     )
     caption += f" These are the worst {len(shown)} of {len(table):,}." * (len(shown) < len(table))
     data = pl.DataFrame(curves, infer_schema_length=None)

@@ -70,8 +70,7 @@ def _data(fits: Fits) -> str:
     elif isinstance(generator, Resampled):
         source = (
             f"Predictors are resampled from {len(generator.frame.rows):,} real rows, and the "
-            "truths "
-            f"are fits of {generator.formula.text}."
+            f"truths are fits of {generator.formula.text}."
         )
     else:
         assert isinstance(generator, Graph)
@@ -82,8 +81,7 @@ def _data(fits: Fits) -> str:
         source = f"Before their parents' terms are added: {variables}."
     return (
         f"Data. {_count(design.replicates, 'replicate')} of each condition, from seed "
-        f"{design.seed}: "
-        f"{_levels(fits, list(dict.fromkeys(factors)), fits.selected)}. {source}"
+        f"{design.seed}: {_levels(fits, list(dict.fromkeys(factors)), fits.selected)}. {source}"
     )
 
 
@@ -139,8 +137,7 @@ def _methods(fits: Fits) -> list[str]:
         )
         points.append(
             f"Method {method.label}: {what} {method.code.file} (digest {method.code.digest}), "
-            "which "
-            f"estimates the {method.estimand}."
+            f"which estimates the {method.estimand}."
         )
     return points
 
@@ -151,8 +148,7 @@ def _measures(fits: Fits) -> str:
     )
     return (
         "Measures. The bias and empirical SE of the posterior mean; the model SE; and the "
-        "coverage, "
-        f"width, false positive rate and power of central 95% intervals.{rules}"
+        f"coverage, width, false positive rate and power of central 95% intervals.{rules}"
     )
 
 

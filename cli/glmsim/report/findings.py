@@ -133,8 +133,7 @@ def _failures(found: Findings) -> Exhibit | None:
     columns |= {name: cells(shown[name]) for name in ("used", "lost")}
     caption = (
         f"The clearest {len(shown)} of the {len(failing):,} faults found in single conditions, "
-        "after "
-        "a Bonferroni correction for their number."
+        "after a Bonferroni correction for their number."
     )
     return Exhibit("failures", "Where models fail", caption, failing, columns=columns, left=left)
 

@@ -64,7 +64,7 @@ def write_page(
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Glyph .* missing")  # the page has the label too
                 exhibit.figure.savefig(stem.with_suffix(".png"), dpi=140)
-                exhibit.figure.set_layout_engine("none")  # already laid out, which is the slow part
+                exhibit.figure.set_layout_engine(None)  # already laid out, which is the slow part
                 if exhibit.has_pdf:
                     exhibit.figure.savefig(
                         stem.with_suffix(".pdf"), metadata={"CreationDate": None}

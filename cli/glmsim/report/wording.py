@@ -86,8 +86,7 @@ def _calibration(found: Findings) -> Iterator[str]:
         yield (
             f"Calibration fails for {_count(some, found.models)}. The clearest case is "
             f"{worst['parameter']} in {model_label(worst)} (p = {worst['p_value']:.1g}): the "
-            "model, "
-            "its prior or its sampler is not that of the data."
+            "model, its prior or its sampler is not that of the data."
         )
 
 

@@ -1,8 +1,10 @@
 """Open a data file with the library that knows its kind."""
 
+import contextlib
 import csv
 import io
 import lzma
+import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -126,6 +128,9 @@ def _workbook(path: Path, needed: list[str], sheet: str | None) -> Opened:
     def score(name: str) -> int:
         return max((named(row, needed) for _, row in lines(name, HEADER_WITHIN)), default=-1)
 
+    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:  # .xls is none
+        if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:
+            raise _too_large(path)
     try:
         book = CalamineWorkbook.from_path(path)
         if sheet and sheet not in book.sheet_names:
