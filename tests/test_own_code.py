@@ -157,3 +157,20 @@ def test_rows_of_two_generators_are_never_mixed(tmp_path):
     (fresh := tmp_path / "fresh").mkdir()
     run(fresh, NO_STAN, shifted, options=more)
     assert_frame_equal(all_rows(tmp_path / "study"), all_rows(fresh / "study"))
+
+
+def test_folds_keep_a_generators_groups_whole(tmp_path):
+    """On the same folds, a needless group effect changes little."""
+    twins = ("make.py", '{"x": x,', '{"g": np.arange(n) // 2, "x": x,')
+    scored = ("study.yaml", "sampler:", "metrics: [kfold]\nsampler:")
+    mixed = ("study.yaml", "formula: y ~ x}", "formula: [y ~ x, y ~ x + (1 | g)]}")
+    named = ("study.yaml", "make.py:trial}", "make.py:trial, group: g}")
+    run(tmp_path, NO_STAN, twins, scored, mixed, named, options=("--replicates", 1))
+    rows = open_study(tmp_path / "study").results.filter(method="glm").sort("dataset_id", "formula")
+    plain, grouped = rows["elpd_kfold"].to_numpy().reshape(2, 2).T
+    assert grouped == pytest.approx(plain, abs=1.0)
+    wrong = write_files(tmp_path, NO_STAN, named)
+    assert (
+        "no column 'g'"
+        in glmsim("plan", wrong, "-o", tmp_path / "s", "--allow-code", status=2).stderr
+    )

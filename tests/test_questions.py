@@ -330,3 +330,41 @@ def test_python_plans_and_runs_a_study(tmp_path):
     assert len(run_study(None, folder, workers=1).results) == 12
     with pytest.raises(InputError, match="gamma"):
         plan_study(config | {"fit": config["fit"] | {"family": "gama"}}, tmp_path / "other")
+
+
+@pytest.mark.parametrize(
+    ("formula", "treatment"),
+    [("y ~ arm * dose", "arm"), ("y ~ arm + log(dose)", "dose"), ("y ~ arm + dose", "arm")],
+)
+def test_a_study_from_real_data_takes_any_treatment(tmp_path, formula, treatment):
+    rng = np.random.default_rng(1)
+    arm, dose = rng.choice(["a", "b", "c"], 300), rng.uniform(1, 5, 300)
+    y = rng.normal(0.4 * (arm == "b") * dose + 1.5 * (arm == "c") + np.log(dose))
+    pl.DataFrame({"y": y, "arm": arm, "dose": dose}).write_csv(tmp_path / "data.csv")
+    options = ("--formula", formula, "--treatment", treatment, "--model", "normal:identity")
+    glmsim("init", "--from", tmp_path / "data.csv", *options, "-o", tmp_path / "c.yaml")
+    study = study_of(tmp_path, tmp_path / "c.yaml", "--replicates", 20)
+    truths = (
+        study.estimates.filter(effect_label="estimated").group_by("contrast").agg(pl.mean("effect"))
+    )
+    expected = [1.2, 1.5] if treatment == "arm" else [1.5 * np.log1p(1 / dose).mean()]
+    assert truths.sort("contrast")["effect"].to_list() == pytest.approx(expected, rel=0.25)
+    assert (study.estimates.filter(effect_label="zero")["effect"] == 0).all()
+    assert all(is_near(row, "coverage", 0.95) for row in study.summarize([]).to_dicts())
+
+
+def test_a_report_for_a_paper(tmp_path):
+    data = (
+        "data: {family: normal, link: identity, location: 0, phi: [1, 2], effect: 0.5, n: [20, 40]}"
+    )
+    study = study_of(tmp_path, f"replicates: 10\n{data}{ARMS}")
+    glmsim("report", study.folder, "--by", "phi", "-o", tmp_path / "paper.html")
+    table = pl.read_csv(tmp_path / "paper/performance.csv")
+    biases = study.results.group_by("phi").agg(pl.mean("bias")).sort("phi")
+    assert table["bias"].to_list() == pytest.approx(biases["bias"].to_list())
+    for suffix, row in ((".tex", "2 & normal:identity &"), (".md", "| 2 | normal:identity |")):
+        assert row in (tmp_path / f"paper/performance{suffix}").read_text()
+    page = (tmp_path / "paper.html").read_text()
+    assert all(
+        f"<li>{part}. " in page for part in ("Aims", "Data", "Estimands", "Methods", "Measures")
+    )

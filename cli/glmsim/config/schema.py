@@ -209,6 +209,7 @@ class GeneratorSection(Section):
     treatment: str = "x"
     link: LinkName = "identity"
     response: str | None = None
+    group: str = ""
 
 
 Estimand = Annotated[str, one_of("estimand", NULLS)]

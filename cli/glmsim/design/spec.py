@@ -143,6 +143,7 @@ def _generator(generator: Generator) -> Spec:
     if isinstance(generator, Own):
         tried = {"levels": generator.levels, "keys": generator.keys}
         named = {"treatment": generator.treatment, "response": generator.response}
+        named |= _unless("", group=generator.group)
         return named | {"code": _keys(generator.code, _CODE), "tried": tried}
     assert isinstance(generator, Graph)
     variables = [
@@ -171,6 +172,7 @@ def _read_generator(spec: Spec) -> Generator:
             spec["treatment"],
             spec["response"],
             **_known(spec["tried"], ("levels", "keys")),
+            group=spec.get("group", ""),
         )
     variables = (
         Variable(

@@ -23,6 +23,11 @@ class Own(Generator):
     levels: Levels = field(default_factory=dict, compare=False)
     # The result column for each key of `data`.
     keys: dict[str, str] = field(default_factory=dict, compare=False)
+    group: str = ""
+
+    @property
+    def clusters(self) -> list[str]:
+        return [self.group] * bool(self.group)
 
     @property
     def response(self) -> str:
@@ -30,7 +35,7 @@ class Own(Generator):
 
     @property
     def columns(self) -> list[str]:
-        return [self.response, self.treatment]
+        return [self.response, self.treatment, *self.clusters]
 
     @property
     def own_code(self) -> Code:

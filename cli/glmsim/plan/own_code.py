@@ -99,7 +99,7 @@ def build_generator(config: Config, folder: Path) -> tuple[Own, list[Condition],
         k: f"data_{k}" if is_reserved(k) or k[0] == "_" else k for k in stated if not is_plain[k]
     }
     response = section.response or (config.fit.formula[0].response if config.fit else "y")
-    generator = Own(code, section.treatment, response, keys=keys)
+    generator = Own(code, section.treatment, response, keys=keys, group=section.group)
 
     require_few([data.effect, data.n, settings])
     conditions = []

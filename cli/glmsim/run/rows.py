@@ -170,21 +170,18 @@ class DatasetFitter:
                 fit,
                 names=(dataset.id,),
                 with_loo="loo" in wanted,
-                units=self._units,
+                units=self._units(model.formula),
                 held_out=lambda: fit.assembled.frame.rows_of(dataset.held_out),
             )
             row |= measure(assessment, (METRICS[name] for name in wanted))
         return row
 
-    @cached_property
-    def _units(self) -> Array | None:
-        """The groups that the folds of every model keep whole."""
+    def _units(self, formula: Formula) -> Array | None:
+        """The groups that folds keep whole: the data's, and so the same for every model."""
         if "kfold" not in self.design.metrics:
             return None
-        table, generator = self.dataset.table, self.design.generator
-        # Nothing but the formulas can say what the groups of the user's own generator are.
-        terms = {t.columns for model in self.design.glms.values() for t in model.formula.groups}
-        return coarsest(table, [[name] for name in generator.clusters] or sorted(terms))
+        known = [(name,) for name in self.design.generator.clusters]
+        return coarsest(self.dataset.table, known or [term.columns for term in formula.groups])
 
     def _answers(self, beliefs: Beliefs, is_on_scale: bool) -> Row:
         row: Row = {}
