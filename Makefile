@@ -3,16 +3,25 @@ BIN := .venv/bin
 GLMSIM := $(BIN)/glmsim
 STUDIES ?= studies
 
-.PHONY: demo test lint slurm-demo bench bench-agreement bench-calibration bench-groups bench-scale bench-sweep replicate golden lock
+.PHONY: demo test test-early setup lint slurm-demo bench bench-agreement bench-calibration bench-groups bench-scale bench-sweep replicate golden lock
 
 demo: .venv/ready
 	$(GLMSIM) run configs/demo.yaml -o $(STUDIES)/demo
 	$(GLMSIM) summarize $(STUDIES)/demo --by data_family,fit_family,fit_link
 	$(GLMSIM) report $(STUDIES)/demo
 
-test: lint
+# These need no Stan, and so run while it compiles.
+EARLY := $(patsubst %,tests/test_%.py,config diagnostics discrete families formulas summary tables)
+
+test: .venv/dev-ready
+	$(MAKE) -j2 setup test-early
+	$(BIN)/pytest -n 3 --dist loadgroup $(addprefix --ignore=,$(EARLY))
+
+test-early: lint
+	$(BIN)/pytest $(EARLY)
+
+setup: .venv/ready
 	$(GLMSIM) setup
-	$(BIN)/pytest -n 3 --dist loadgroup
 
 lint: .venv/dev-ready
 	$(BIN)/ruff check .

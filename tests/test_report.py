@@ -72,7 +72,7 @@ def test_the_check_page_in_a_browser(browser, tmp_path):
     arguments = ("--formula", "y ~ s(x) + g", "--model", "gamma:log", "--engine", "fast")
     glmsim("check", tmp_path / "data.csv", *arguments, "-o", tmp_path)
     page = open_alone(browser, tmp_path / "report.html", tmp_path)
-    assert page.locator("img").count() == 2
+    assert page.locator("img").count() == len(list(tmp_path.glob("figures/*.png"))) == 6
     assert SCRIPT in page.locator("body").inner_text()
 
 
