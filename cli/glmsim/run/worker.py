@@ -31,7 +31,13 @@ def work(connection: Connection) -> None:
     with contextlib.suppress(EOFError, ConnectionError, _Left):
         try:
             design, program = connection.recv()
-            with tempfile.TemporaryDirectory(prefix="glmsim-") as tempfile.tempdir, code.allowed():
+            with (
+                tempfile.TemporaryDirectory(prefix="glmsim-") as tempfile.tempdir,
+                code.allowed(),
+                contextlib.ExitStack() as leaving,
+            ):
+                # A broken pipe can come just before the signal, which must not stop the clean-up.
+                leaving.callback(signal.signal, signal.SIGTERM, signal.SIG_IGN)
                 while True:
                     job: Job = connection.recv()
                     fitter = DatasetFitter(
