@@ -7,7 +7,6 @@ from glmsim.threads import KEEP_MEMORY, ONE_THREAD
 os.environ.update(ONE_THREAD)
 
 import multiprocessing
-import resource
 import subprocess
 import sys
 import time
@@ -19,7 +18,7 @@ from unittest import mock
 import polars as pl
 from ruamel.yaml import YAML
 
-from glmsim.formula.predictors import Predictors
+from glmsim.formula.frame import Frame
 from glmsim.generators.dataset import Dataset
 from glmsim.metrics.diagnostics import diagnose
 from glmsim.model.model import Model
@@ -39,9 +38,17 @@ class Case(NamedTuple):
     model: Model
 
     @property
+    def rows(self):
+        return Frame(self.model.formula, self.dataset.table).rows
+
+    @property
+    def is_weak(self):
+        return self.model.prior.base == "weak"
+
+    @property
     def x(self):
         """The design matrix: the intercept, the treatment, then the rest."""
-        return Predictors(self.model.formula, self.dataset.table).x
+        return self.rows.x["mu"]
 
     @property
     def y(self):
@@ -103,6 +110,14 @@ def sample_cases(design, n, per_condition=1, every=1):
     return cases
 
 
+def cached(name, measure):
+    """Kept under build/bench, so that an interrupted run resumes. None if it cannot be had."""
+    path = OUTPUT / f"{name}.parquet"
+    if measure and not path.exists():
+        measure().write_parquet(path)
+    return pl.read_parquet(path) if path.exists() else None
+
+
 def timed(*arguments):
     """Run a glmsim command, counting every process that it starts."""
     started = time.monotonic()
@@ -115,11 +130,6 @@ def timed(*arguments):
     return Timing(
         usage.ru_utime + usage.ru_stime, time.monotonic() - started, usage.ru_maxrss / 1024
     )
-
-
-def cpu_seconds():
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
 
 
 def outcome(case, seconds, effect=None, divergences=0):

@@ -13,12 +13,12 @@ import polars as pl
 from ruamel.yaml import YAML
 
 import calibration
-from common import ROOT, cpu_seconds, in_parallel, show, timed
+from common import ROOT, in_parallel, show, timed
 from glmsim.engines.stan import program
 from glmsim.metrics.diagnostics import diagnose
 from glmsim.plan.expand import expand
 from glmsim.run.agreement import has_converged, z_scores
-from glmsim.run.rows import DatasetFitter
+from glmsim.run.rows import DatasetFitter, cpu_seconds
 
 MODELS = {
     "normal": {"link": "identity", "location": 0, "phi": 1},

@@ -10,12 +10,12 @@ import numpy as np
 import polars as pl
 from ruamel.yaml import YAML
 
-from common import ROOT, cpu_seconds, in_parallel, show
+from common import ROOT, in_parallel, show
 from glmsim.distributions.families import FAMILIES
 from glmsim.fitting import code
 from glmsim.plan.expand import expand
 from glmsim.run import programs
-from glmsim.run.rows import DatasetFitter
+from glmsim.run.rows import DatasetFitter, cpu_seconds
 
 sys.path.append(str(ROOT / "tests"))
 from helpers import true_values

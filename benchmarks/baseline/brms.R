@@ -2,23 +2,21 @@
 suppressPackageStartupMessages(library(brms))
 paths <- commandArgs(trailingOnly = TRUE)
 job <- jsonlite::fromJSON(paths[1], simplifyDataFrame = FALSE)
-family <- get(job$family)(link = job$link)
+family <- brmsfamily(job$family, link = job$link)
 # brms's Debian build finds Boost among the system's headers, not in the BH package.
 if (!nzchar(system.file("include", package = "BH"))) rstan::rstan_options(boost_lib = "/usr/include")
 
 as_frame <- function(fit) data.frame(y = fit$y, fit$x)
-formula_of <- function(frame) reformulate(names(frame)[-1], "y")
 first <- as_frame(job$fits[[1]])
-flat <- get_prior(formula_of(first), first, family)
-flat <- flat[flat$coef == "", ]
-flat$prior <- ""
-compiled <- brm(formula_of(first), first, family, prior = flat, chains = 0, silent = 2)
+left <- if (job$trials > 0) sprintf("y | trials(%d)", job$trials) else "y"
+formula <- as.formula(paste(left, "~", paste(names(first)[-1], collapse = " + ")))
+compiled <- brm(formula, first, family, prior = prior(normal(0, 2.5)), chains = 0, silent = 2)
 
 results <- lapply(job$fits, function(fit) {
   frame <- as_frame(fit)
   started <- proc.time()
   result <- suppressWarnings(suppressMessages(update(
-    compiled, formula. = formula_of(frame), newdata = frame, recompile = FALSE,
+    compiled, newdata = frame, recompile = FALSE,
     chains = 2, cores = 1, warmup = 500, iter = 2500, seed = 1, refresh = 0, silent = 2
   )))
   effect <- as.vector(as.array(result, variable = "b_X1"))

@@ -1,4 +1,4 @@
-"""Where the shipped files are, and how to replace a file without ever leaving half of one."""
+"""Where glmsim's files are, and how to replace a file without ever leaving half of one."""
 
 import os
 import secrets
@@ -7,6 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 RESOURCES = Path(__file__).parent / "resources"
+
+
+def home() -> Path:
+    """The folder for CmdStan and compiled programs. On a cluster it must be on shared storage."""
+    # Not the platform's data folder: on macOS that has a space in it, which make cannot handle.
+    return Path(os.environ.get("GLMSIM_HOME") or "~/.glmsim").expanduser().resolve()
 
 
 @contextmanager

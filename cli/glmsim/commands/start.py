@@ -12,7 +12,7 @@ from glmsim.errors import InputError, unknown
 
 @click.command()
 def setup() -> None:
-    """Find or install CmdStan, and compile the Stan program for every family.
+    """Find or install CmdStan, and compile the Stan program for every family and glmsim's loops.
 
     Other commands do this when they need it, for just their own families. Files go to GLMSIM_HOME
     (default ~/.glmsim), which on a cluster must be visible from the compute nodes.
@@ -21,9 +21,12 @@ def setup() -> None:
     Example:
       GLMSIM_HOME=/shared/me/glmsim glmsim setup
     """
+    from glmsim.engines import dispatch  # noqa: F401  (it imports every kernel)
     from glmsim.engines.stan import program, source
+    from glmsim.numerics.kernels import compile_kernels
 
     ready = program.holding(source.every_variant())
+    compile_kernels()
     terminal.echo(f"Ready: CmdStan {ready.cmdstan_version}, {ready.executable}", err=True)
 
 

@@ -35,7 +35,7 @@ class Support:
         return inside | self.is_atom(y) if self.atoms else inside
 
     def is_atom(self, y: Array | float) -> Array:
-        return np.isin(y, self.atoms)
+        return np.isin(y, self.atoms) if self.atoms else np.zeros(np.shape(y), bool)
 
     def has_mass_at(self, y: Array) -> Array:
         """Where a family gives a probability, and not a density."""

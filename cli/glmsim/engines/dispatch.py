@@ -39,7 +39,7 @@ def sample(
         if not (isinstance(likelihood, GroupedLikelihood) and likelihood.refine(w)):
             return draws
     draws = stan.sample(posterior, found, settings, watched, rng, executable())
-    if found.is_doubtful or not found.mode:
+    if found.is_doubtful or found.walls or not found.mode:
         return draws
     if found.has_rival_mode:
         raise FitError(SEVERAL_MODES, "no sampler could weigh the posterior's peaks", "cmdstan")

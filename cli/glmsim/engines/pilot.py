@@ -1,34 +1,34 @@
-"""Weigh proposals against the posterior, in single precision where that is measured to be safe."""
+"""Weigh a small sample against the posterior, in single precision where that is measured to be
+safe.
+"""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from glmsim.engines.proposal import Proposed, Proposes
+from glmsim.engines.proposal import Proposed
 from glmsim.model.posterior import Posterior
 from glmsim.numerics.elementary import Array, quiet
 
 # With a larger error, so many decisions would be redone in double precision that none is saved.
-_MAX_TOLERANCE = 0.15
+_MAX_TOLERANCE = 0.08
+_PROBES = 12
 
 
-@quiet
-def screened_ratios(posterior: Posterior, proposed: Proposed, single: bool = True) -> Array:
-    """Log posterior over log proposal, in single precision wherever that gives a finite value."""
-    values = posterior.log_density(proposed.theta, np.float32 if single else np.float64)
-    lost = ~np.isfinite(values)
-    if single and lost.any():
-        values[lost] = posterior.log_density(proposed.theta[lost])
+def log_densities(posterior: Posterior, theta: Array, single: bool) -> Array:
+    """In single precision, if asked, wherever that gives a finite value."""
+    values = posterior.log_density(theta, np.float32 if single else np.float64)
+    if not np.isfinite(values.sum()):
         lost = ~np.isfinite(values)
-    values[lost] = -np.inf  # as in Stan, a point that cannot be evaluated is rejected
-    return values - proposed.log_density
+        # As in Stan, a point that cannot be evaluated is rejected.
+        values[lost] = log_densities(posterior, theta[lost], False) if single else -np.inf
+    return values
 
 
-@dataclass(frozen=True)
-class Pilot:
+class Pilot(NamedTuple):
     proposed: Proposed
-    log_ratios: Array
-    # A bound on the error of single precision in a difference of log ratios; 0 if it was not used.
+    log_ratios: Array  # log posterior over log proposal
+    # A bound on the error of single precision in a log density; 0 if it was not used.
     tolerance: float
 
     @property
@@ -37,16 +37,14 @@ class Pilot:
 
 
 @quiet
-def run_pilot(
-    posterior: Posterior, proposal: Proposes, rng: np.random.Generator, size: int
-) -> Pilot:
-    proposed = proposal.draw(rng, size)
+def run_pilot(posterior: Posterior, proposed: Proposed) -> Pilot:
     if not posterior.likelihood.is_linear:
-        ratios = screened_ratios(posterior, proposed)
-        probes = np.flatnonzero(ratios > ratios.max() - 10)[:24]
-        if probes.size > 8:
-            exact = posterior.log_density(proposed.theta[probes]) - proposed.log_density[probes]
-            tolerance = 4 * float(np.abs(exact - ratios[probes]).max()) + 1e-4
-            if tolerance < _MAX_TOLERANCE:
+        values = log_densities(posterior, proposed.theta, single=True)
+        ratios = values - proposed.log_density
+        probes = (ratios > ratios.max() - 10).nonzero()[0][:_PROBES]
+        if probes.size == _PROBES:
+            errors = posterior.log_density(proposed.theta[probes]) - values[probes]
+            if (tolerance := 3 * float(np.abs(errors).max()) + 5e-5) < _MAX_TOLERANCE:
                 return Pilot(proposed, ratios, tolerance)
-    return Pilot(proposed, screened_ratios(posterior, proposed, single=False), 0.0)
+    values = log_densities(posterior, proposed.theta, single=False)
+    return Pilot(proposed, values - proposed.log_density, 0.0)

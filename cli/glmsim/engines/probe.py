@@ -49,7 +49,7 @@ def probe(posterior: Posterior, mode: Mode) -> list[Lead]:
     rows, moves, points = _rays(posterior, mode)
     rays, steps = len(moves), len(_SIGNED_RADII)
     moves /= np.sqrt(np.einsum("ij,ij->i", moves @ mode.precision, moves))[:, None]
-    moves = np.vstack(
+    moves = np.concatenate(
         [(moves[:, None] * _SIGNED_RADII[:, None]).reshape(-1, len(mode.theta)), points]
     )
     distances = np.sqrt(np.einsum("ij,ij->i", moves @ mode.precision, moves))
@@ -61,7 +61,7 @@ def probe(posterior: Posterior, mode: Mode) -> list[Lead]:
     count = posterior.likelihood.count
     # A normal model's drop, once phi has grown to suit, is the second of these.
     is_promising = (drops < distances**2 / 8) & (
-        count / 2 * np.log1p(2 * drops.clip(0) / count) < allowed + NEGLIGIBLE
+        count / 2 * np.log1p(2 * np.maximum(drops, 0) / count) < allowed + NEGLIGIBLE
     )
     is_promising[rays * steps :] &= distances[rays * steps :] > 3
     if posterior.prior.is_flat[posterior.layout.mu].any():
@@ -70,8 +70,10 @@ def probe(posterior: Posterior, mode: Mode) -> list[Lead]:
     if not (chosen := np.flatnonzero(is_promising)).size:
         return []
     theta, drops = _with_slack(posterior, mode, theta[chosen], drops[chosen])
-    if (is_near := drops < allowed[chosen]).any():  # single precision may have made it seem so
-        drops[is_near] = mode.log_density - posterior.log_density(theta[is_near])
+    if not (is_near := drops < allowed[chosen]).any():
+        return []
+    # Single precision may have made it seem so.
+    drops[is_near] = mode.log_density - posterior.log_density(theta[is_near])
     margins = allowed[chosen] - drops
     owners = np.where(chosen < rays * steps, chosen // steps, chosen - rays * steps + rays)
     leads: list[Lead] = []
@@ -89,9 +91,9 @@ def _rays(posterior: Posterior, mode: Mode) -> tuple[Array, Array, Array]:
     w, q, mu = posterior.linear(mode.theta), likelihood.basis.q, layout.mu
     to_w = posterior.jacobian(mode.theta)
     spread = to_w @ mode.scale
-    covariance = spread @ spread.T
+    is_coefficient = layout.is_coefficient
     # Far out, a constant's slight correlation would take it to values that mean nothing.
-    covariance[:, list(layout.constants.values())] = 0
+    covariance = spread @ spread.T * is_coefficient
 
     leverages = likelihood.basis.leverages
     looseness = np.einsum("ij,ij->i", q @ covariance[mu, mu], q)
@@ -100,21 +102,19 @@ def _rays(posterior: Posterior, mode: Mode) -> tuple[Array, Array, Array]:
     etas = np.zeros((len(picked), len(w)))
     etas[:, mu] = q[picked]
 
-    is_coefficient = np.ones(len(w), bool)
-    is_coefficient[list(layout.constants.values())] = False
     coefficients, level = layout.to_coefficients[is_coefficient], layout.level(MU)
     # Each coefficient moves once alone, and once with the others in step.
-    rows = [level, level, coefficients, coefficients, etas, etas, etas]
+    rows = [level[None], level[None], coefficients, coefficients, etas, etas, etas]
     alone = layout.from_coefficients.T[is_coefficient]
-    moves = [level, layout.along(MU, w[mu]) + 1e-9 * level, alone, coefficients @ covariance]
-    moves.append(etas @ covariance)
+    outward = layout.along(MU, w[mu]) + 1e-9 * level
+    moves = [level[None], outward[None], alone, coefficients @ covariance, etas @ covariance]
 
     # For each picked row: the fit without it, and the fit that goes through it.
     fit, targets = likelihood.least_squares[0], likelihood.working_response[picked]
     pulls = (targets - q[picked] @ fit) / np.maximum(1 - leverages[picked], 1e-3) / len(q)
     without = layout.along(MU, fit - w[mu]) - etas * pulls[:, None]
     through = moves[-1] * ((targets - etas @ w) / looseness[picked])[:, None]
-    found = np.vstack(rows), np.vstack(moves), np.vstack([without, through])
+    found = np.concatenate(rows), np.concatenate(moves), np.concatenate([without, through])
     if not posterior.logged:
         return found
     to_theta = np.linalg.pinv(to_w).T
@@ -124,13 +124,13 @@ def _rays(posterior: Posterior, mode: Mode) -> tuple[Array, Array, Array]:
 def _with_slack(
     posterior: Posterior, mode: Mode, theta: Array, drops: Array
 ) -> tuple[Array, Array]:
-    drops = np.nan_to_num(drops, nan=np.inf)
+    drops = np.fmin(drops, np.inf)
     if "phi" not in posterior.layout.blocks:
         return theta, drops
-    move = np.linalg.solve(posterior.chart, posterior.layout.level("phi"))
+    move = posterior.inverse_chart @ posterior.layout.level("phi")
     tried = theta[:, None] + _SLACK[:, None] * move
     values = posterior.log_density(tried.reshape(-1, len(move)), np.float32).reshape(len(theta), -1)
-    others = np.nan_to_num(mode.log_density - values, nan=np.inf)
+    others = np.fmin(mode.log_density - values, np.inf)
     best = np.arange(len(theta)), others.argmin(axis=1)
     is_better = others[best] < drops
     return np.where(is_better[:, None], tried[best], theta), np.minimum(others[best], drops)

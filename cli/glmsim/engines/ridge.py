@@ -14,13 +14,14 @@ from scipy import special
 
 from glmsim.model.posterior import Posterior
 from glmsim.numerics.elementary import Array
+from glmsim.numerics.kernels import kernel
 from glmsim.numerics.newton import Mode, find_mode
 
 # In log density. Plain NUTS on the paper's data crossed no valley this deep.
 DEPTH = 12.0
 _MAX_NODES = 40
-# Steps lengthen while the height changes by less than this.
-_GENTLE = 1.5
+# Steps lengthen while the height changes by less than the first, and faster under the second.
+_GENTLE, _LEVEL = 1.5, 0.3
 
 # Given a node, its distance from the mode in sds, and how far it lies below the peak.
 IsEnd = Callable[[Mode, float, float], bool]
@@ -70,8 +71,12 @@ class Ridge:
         index = int(depths.argmax())
         return index if side > 0 else len(depths) - 1 - index, float(depths[index])
 
-    def up_to_valley(self, side: int) -> "Ridge":
-        index = self.valley(side)[0]
+    def distances(self, side: int) -> Array:
+        """Outward from the mode, in sds."""
+        return np.abs(self.places[self.middle :: side] - self.places[self.middle]) / self.line.sd
+
+    def up_to(self, index: int, side: int) -> "Ridge":
+        """Without the nodes beyond that one."""
         if side > 0:
             return Ridge(self.line, self.nodes[: index + 1], min(self.middle, index))
         return Ridge(self.line, self.nodes[index:], max(self.middle - index, 0))
@@ -109,8 +114,8 @@ def trace_ridge(
             if found is None:
                 step /= 3
                 continue
-            if abs(found.log_mass - node.log_mass) < _GENTLE:
-                step = side * min(1.4 * abs(step), longest_step)
+            if (change := abs(found.log_mass - node.log_mass)) < _GENTLE:
+                step = side * min((2.2 if change < _LEVEL else 1.4) * abs(step), longest_step)
             node, peak = found, max(peak, found.log_mass)
             nodes.append(node)
             distance = abs((node.theta - middle.theta) @ row) / line.sd
@@ -141,7 +146,7 @@ class RidgeMap:
     def __init__(self, ridge: Ridge) -> None:
         self._line, self._nodes = ridge.line, ridge.places
         self._centres = np.array([node.theta for node in ridge.nodes])
-        self._scales = np.array([node.scale for node in ridge.nodes])
+        self._scales = np.ascontiguousarray([node.scale for node in ridge.nodes])
         fine = np.linspace(self._nodes[0], self._nodes[-1], 120)
         mass = np.exp(_smooth(self._nodes, ridge.heights - ridge.heights.max(), fine))
         below, above = np.cumsum(mass) - mass / 2, np.cumsum(mass[::-1])[::-1] - mass / 2
@@ -149,25 +154,60 @@ class RidgeMap:
         # The ends feel the cut-off of the grid; beyond the knots the map goes on in a line.
         inner = np.abs(scores) < 4
         self._scores, self._places = scores[inner], fine[inner]
-        self._slopes = np.diff(self._places) / np.diff(self._scores)
 
     @property
     def is_usable(self) -> bool:
-        return len(self._nodes) > 3 and len(self._slopes) > 1
+        return len(self._nodes) > 3 and len(self._scores) > 2
 
     def __call__(self, z: Array) -> tuple[Array, Array]:
-        nodes = self._nodes
-        knot = np.clip(np.searchsorted(self._scores, z[:, -1]) - 1, 0, len(self._slopes) - 1)
-        place = self._places[knot] + (z[:, -1] - self._scores[knot]) * self._slopes[knot]
+        theta, volumes = np.empty(z.shape[::-1]), np.empty(len(z))
+        knots, nodes = (self._scores, self._places), (self._nodes, self._centres, self._scales)
+        _follow(
+            z.astype(np.float64), *knots, *nodes, self._line.free, self._line.along, theta, volumes
+        )
+        return theta.T, np.log(volumes)
 
-        within = np.clip(place, nodes[0], nodes[-1])
-        node = np.clip(np.searchsorted(nodes, place) - 1, 0, len(nodes) - 2)
-        share = ((within - nodes[node]) / np.diff(nodes)[node])[:, None]
-        centres = self._centres[node] + share * np.diff(self._centres, axis=0)[node]
-        scales = self._scales[node] + share[..., None] * np.diff(self._scales, axis=0)[node]
-        moves = np.column_stack([np.einsum("sij,sj->si", scales, z[:, :-1]), place - within])
-        theta = centres + moves @ np.vstack([self._line.free.T, self._line.along])
-        return theta, np.log(self._slopes[knot]) + np.log(np.einsum("sii->si", scales)).sum(axis=1)
+
+@kernel(
+    "void(f8[:, :], f8[::1], f8[::1], f8[::1], f8[:, ::1], f8[:, :, ::1], f8[:, :], f8[::1],"
+    " f8[:, ::1], f8[::1])"
+)
+def _follow(
+    z: Array,
+    scores: Array,
+    places: Array,
+    nodes: Array,
+    centres: Array,
+    scales: Array,
+    free: Array,
+    along: Array,
+    theta: Array,
+    volumes: Array,
+) -> None:
+    """Fills in theta and the Jacobian, by straight lines between knots and between nodes."""
+    across = np.empty(len(along) - 1)
+    for point in range(len(z)):
+        score, knot, node, span = z[point, -1], 0, 0, len(scores) - 1
+        while span > 1:
+            knot, span = knot + (scores[knot + span // 2] < score) * (span // 2), span - span // 2
+        volume = (places[knot + 1] - places[knot]) / (scores[knot + 1] - scores[knot])
+        place = places[knot] + (score - scores[knot]) * volume
+        within = min(max(place, nodes[0]), nodes[-1])
+        for at in range(1, len(nodes) - 1):
+            node += nodes[at] < place
+        share = (within - nodes[node]) / (nodes[node + 1] - nodes[node])
+        for j in range(len(across)):
+            total = 0.0
+            for k in range(len(across) - 1, j - 1, -1):
+                scale = (1 - share) * scales[node, j, k] + share * scales[node + 1, j, k]
+                total += scale * z[point, k]
+            across[j], volume = total, volume * scale
+        for j in range(len(along)):
+            total = centres[node, j] + share * (centres[node + 1, j] - centres[node, j])
+            for k in range(len(across)):
+                total += free[j, k] * across[k]
+            theta[j, point] = total + (place - within) * along[j]
+        volumes[point] = volume
 
 
 def _smooth(x: Array, y: Array, at: Array) -> Array:

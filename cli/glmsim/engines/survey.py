@@ -8,14 +8,17 @@ import numpy as np
 from glmsim.engines.probe import NEGLIGIBLE, RADII, Lead, probe, relevant_depth
 from glmsim.engines.ridge import DEPTH, Ridge, trace_constant, trace_ridge
 from glmsim.errors import FitError
-from glmsim.model.posterior import Posterior
+from glmsim.model.posterior import Posterior, Wall
 from glmsim.numerics.elementary import Array, quiet
 from glmsim.numerics.newton import Mode, find_mode
 
 RUNAWAY = "runaway posterior"
 RUNAWAY_DETAIL = "some parameters grow without bound at no cost in likelihood"
 SEVERAL_MODES, LONG_TAIL = "several modes", "long tail"
-# In log density. Plain NUTS on the paper's data crossed every valley shallower than 6.
+# In log density, the valleys that plain NUTS crosses in about half of its runs on the paper's data:
+# along a constant, and for each unit of log distance along the coefficients.
+_CONSTANT_BARRIER, _BARRIER = 6.0, 7.0
+# A limit that is no lower than this below the peak holds as much mass as it likes.
 _NO_BARRIER = 2.5
 # Below this log(phi - its limit), a family's `runaway_links` are in their limit.
 _RUNAWAY_U = -5.0
@@ -29,14 +32,6 @@ _BULK_SDS, _WIDENING = 5.0, 1.01
 
 
 @dataclass(frozen=True)
-class Escape:
-    """A chain has run away once `row @ theta` is above `place`."""
-
-    row: Array
-    place: float
-
-
-@dataclass(frozen=True)
 class Survey:
     mode: Mode | None
     # A ridge along a constant parameter, if one was traced.
@@ -44,13 +39,15 @@ class Survey:
     # What lies far from the mode, and counts.
     other_modes: tuple[Mode, ...] = ()
     long_ridges: tuple[Ridge, ...] = ()
-    # A chain might or might not run away: only a real run can tell.
+    # The survey lost its way, so that only a run of NUTS can tell whether chains run away.
     is_doubtful: bool = False
-    escape: Escape | None = None
+    escape: Wall | None = None
+    # Valleys that a chain would seldom cross, but might. The posterior ends at them.
+    walls: tuple[Wall, ...] = ()
 
     @property
     def is_scattered(self) -> bool:
-        return bool(self.other_modes or self.long_ridges)
+        return bool(self.other_modes or self.long_ridges or self.walls)
 
     @property
     def has_rival_mode(self) -> bool:
@@ -143,27 +140,39 @@ def _follow(posterior: Posterior, found: Survey, lead: Lead, watched: Array) -> 
     if ridge is None:
         return replace(found, is_doubtful=True)
     if may_run_away:
-        distances = np.abs(ridge.places - ridge.places[ridge.middle]) / ridge.line.sd
-        ends = {side: distances[ridge.middle :: side] for side in (-1, 1)}
-        endless = {*ridge.open_sides, *(side for side, own in ends.items() if own[-1] > RADII[-1])}
-        for side in endless:
-            outward = ridge.heights[ridge.middle :: side]
-            depths = np.maximum.accumulate(outward) - outward
-            if depths.max() < _NO_BARRIER and side not in ridge.open_sides:
-                raise FitError(RUNAWAY, RUNAWAY_DETAIL)
-            # A chain's steps lengthen as it goes, so what stops it is the mass per log distance.
-            if (depths - np.log(ends[side].clip(1))).max() < DEPTH:
-                found = replace(found, is_doubtful=True)
+        endless = [
+            s for s in (-1, 1) if s in ridge.open_sides or ridge.distances(s)[-1] > RADII[-1]
+        ]
         if endless:
-            return found
+            return _before_plateau(found, ridge, endless)
     if (ridge.sds(watched) < _WIDENING * ridge.sds(watched, _BULK_SDS)).all():
         return found
     return replace(found, long_ridges=(*found.long_ridges, ridge))
 
 
+def _before_plateau(found: Survey, ridge: Ridge, sides: list[int]) -> Survey:
+    """Raises FitError if nothing keeps a chain from the plateau."""
+    walls = []
+    for side in sides:
+        outward = ridge.heights[ridge.middle :: side]
+        # A chain's steps lengthen as it goes, so what stops it is the mass per log distance.
+        depths = np.maximum.accumulate(outward) - outward - np.log(ridge.distances(side).clip(1))
+        if depths.max() >= DEPTH:
+            continue
+        if side in ridge.open_sides:
+            return replace(found, is_doubtful=True)
+        if depths.max() < _BARRIER:
+            raise FitError(RUNAWAY, RUNAWAY_DETAIL)
+        ridge = ridge.up_to(ridge.middle + side * int(np.argmax(depths >= _BARRIER)), side)
+        walls.append(Wall(side * ridge.line.row, side * ridge.places[::side][-1]))
+    if not walls:
+        return found
+    return replace(found, walls=(*found.walls, *walls), long_ridges=(*found.long_ridges, ridge))
+
+
 def _at_limits(posterior: Posterior, theta: Array, index: int) -> Array:
     """The log density far out along one constant. Towards 0 a flat prior itself falls away."""
-    move = np.linalg.solve(posterior.chart, np.eye(len(theta))[index])
+    move = posterior.inverse_chart[:, index]
     sides = [_FAR_U] if posterior.tilt[index] else [-_FAR_U, _FAR_U]
     return posterior.log_density(theta + np.outer(sides, move))
 
@@ -178,24 +187,31 @@ def _along_constants(posterior: Posterior, mode: Mode) -> Survey:
         row = posterior.chart[index]
         is_prone = name == "phi" and likelihood.link.name in likelihood.family.runaway_links
         is_prone &= bool(is_flat[posterior.layout.mu].any())
-        ends = _at_limits(posterior, mode.theta, index)
-        if not (is_prone or (ends > mode.log_density - DEPTH).any()):
+        if not (
+            is_prone or (_at_limits(posterior, mode.theta, index) > mode.log_density - DEPTH).any()
+        ):
             continue
         floor = _RUNAWAY_U if is_prone else -np.inf
+        if mode.theta @ row < floor:
+            raise FitError(RUNAWAY, RUNAWAY_DETAIL)
         ridge = trace_constant(posterior, mode, row, floor)
         if ridge is None:
-            return Survey(mode, is_doubtful=True, escape=Escape(-row, -floor) if is_prone else None)
+            return Survey(mode, is_doubtful=True, escape=Wall(-row, -floor) if is_prone else None)
         escapes = {*ridge.open_sides, *[-1] * bool(ridge.places[0] < floor)}
         for side in escapes:
             valley, depth = ridge.valley(side)
             outward = ridge.heights[valley::side]
-            if depth < _NO_BARRIER and outward[-1] > ridge.heights.max() - _NO_BARRIER:
-                raise FitError(RUNAWAY, RUNAWAY_DETAIL)
             # Once the marginal has risen above the peak again, there is no way back.
             beyond = np.append(outward[:-1] > ridge.heights[valley] + depth + 2, True).argmax()
-            escape = Escape(side * row, side * ridge.places[valley::side][beyond])
-            if depth < DEPTH:
+            escape = Wall(side * row, side * ridge.places[valley::side][beyond])
+            if depth < _CONSTANT_BARRIER:
+                is_rising = outward[-1] > ridge.heights.max() - _NO_BARRIER
+                if is_rising or side not in ridge.open_sides:
+                    raise FitError(RUNAWAY, RUNAWAY_DETAIL)
                 return Survey(mode, is_doubtful=True, escape=escape)
-            found, ridge = replace(found, escape=escape), ridge.up_to_valley(side)
+            if depth < DEPTH:
+                wall = Wall(side * row, side * ridge.places[valley])
+                found = replace(found, walls=(*found.walls, wall))
+            found, ridge = replace(found, escape=escape), ridge.up_to(valley, side)
         found = replace(found, ridge=ridge)
     return found

@@ -49,6 +49,10 @@ class ClosedForm(GroupedLikelihood):
 
     is_exact = True
 
+    @property
+    def cost(self) -> float:
+        return 4.0 * self.edges[-1] * len(self.columns)
+
     @cached_property
     def _sums(self) -> tuple[Array, Array]:
         """Of each effect's column times: the others, and the basis and the response."""
@@ -119,6 +123,10 @@ class Quadrature(GroupedLikelihood):
 
     is_exact = True
     nodes = 7
+
+    @property
+    def cost(self) -> float:
+        return super().cost * self.nodes
 
     def _scaled(self, w: Array, standard: Array) -> Array:
         return np.exp(w[-1]) * standard

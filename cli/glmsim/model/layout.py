@@ -46,10 +46,16 @@ class Layout:
         self.per_row = {n: b for n, b in self.blocks.items() if b.at.start < self.spreads.start}
         self.others = slice(self.mu.stop, self.dimension)
         self.constants = {name: b.at.start for name, b in self.blocks.items() if not b.basis}
+        self.is_coefficient = np.ones(self.dimension, bool)
+        self.is_coefficient[list(self.constants.values())] = False
 
     @cached_property
     def from_coefficients(self) -> Array:
-        return np.linalg.inv(self.to_coefficients)
+        found = np.eye(self.dimension)
+        for block in self.blocks.values():
+            if block.basis:
+                found[block.at, block.at] = block.basis.from_coefficients
+        return found
 
     def along(self, name: str, values: Array | float) -> Array:
         """A vector that is 0 outside this parameter's block."""

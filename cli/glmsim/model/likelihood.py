@@ -1,5 +1,6 @@
 """The likelihood of one family and link on some rows, at points `w` of a layout."""
 
+import math
 from collections.abc import Sequence
 from functools import cache, cached_property
 
@@ -14,9 +15,10 @@ from glmsim.distributions.parameters import MU, Parameter
 from glmsim.formula.frame import Rows
 from glmsim.model.layout import Layout
 from glmsim.numerics.elementary import Array, quiet
+from glmsim.numerics.kernels import kernel
 
 # Density evaluations at a time: few enough to stay in the CPU's cache.
-_BLOCK = 70_000
+_BLOCK = 40_000
 _STEP = 3e-4  # of central differences, in a parameter without units
 _U_GRID = np.arange(-21.0, 22.0, 1.5)
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
@@ -102,11 +104,14 @@ class Likelihood:
         if self.is_linear:
             return self.linear_total(w)
         step = max(1, _BLOCK // self.count)
-        blocks = (self.pointwise(w[at : at + step], dtype) for at in range(0, len(w), step))
-        if self.count > 500:  # a long sum needs double precision, whatever its terms have
-            return np.concatenate([block.sum(axis=1, dtype=np.float64) for block in blocks])
-        ones = np.ones(self.count, dtype)
-        return np.concatenate([block @ ones for block in blocks], dtype=np.float64)
+        found = np.empty(len(w))
+        for first in range(0, len(w), step):
+            block = self.pointwise(w[first : first + step], dtype)
+            if block.dtype == _SINGLE:
+                _sum_in_double(np.ascontiguousarray(block), found[first:])
+            else:
+                block.sum(axis=1, out=found[first : first + step])
+        return found
 
     def linear_total(self, w: Array) -> Array:
         """From sufficient statistics."""
@@ -115,6 +120,11 @@ class Likelihood:
         squared_errors = squared_error + self.count * np.einsum("ij,ij->i", offset, offset)
         sd = np.exp(w[:, self.layout.constants["phi"]])
         return normal_log_density(squared_errors, sd, self.count) + self._jacobian
+
+    @property
+    def cost(self) -> float:
+        """Of `total` at one point, in densities of one gamma observation."""
+        return 0.0 if self.is_linear else self.count * self.family.cost * len(self.rows.x)
 
     @property
     def start(self) -> Array:
@@ -145,7 +155,7 @@ class Likelihood:
     @cached_property
     @quiet
     def rough(self) -> tuple[Array, dict[str, float]]:
-        """A rough maximum, and the u that it gives each parameter."""
+        """A rough maximum, and a still rougher u for each parameter, which the weak prior uses."""
         layout, (fit, squared_error) = self.layout, self.least_squares
         offset = self.rows.offsets.get(MU, 0.0)
         if not np.isfinite(self.link.mu(self.basis.q @ fit + offset)).all():
@@ -155,14 +165,20 @@ class Likelihood:
         if self.family.is_linear(self.link):
             known["phi"] = 0.5 * np.log(squared_error / (self.count - 1))
         u = {p.name: known.get(p.name, p.weak_centre or 0.0) for p in self.family.parameters}
+        nudges = {}
         for name, parameter in ((name, layout.parameters[name]) for name in list(u)):
             if name not in known and parameter.weak_centre is None:
                 others = [_U_GRID[:, None] if n == name else np.array(v) for n, v in u.items()]
                 grid = self._family([eta, *others], self.rows.trials)
                 values = grid.log_density(self._responses[_DOUBLE]).sum(axis=1)
-                u[name] = _best_on_grid(np.nan_to_num(values, nan=-np.inf), parameter.levels_off)
-        u = {name: value - np.mean(self.rows.offsets.get(name, 0.0)) for name, value in u.items()}
-        return layout.along(MU, fit) + sum(layout.level(n) * v for n, v in u.items()), u
+                u[name], nudges[name] = _best_on_grid(
+                    np.fmax(values, -np.inf), parameter.levels_off
+                )
+        w = layout.along(MU, fit)
+        for name in u:
+            u[name] -= float(self.rows.offsets[name].mean()) if name in self.rows.offsets else 0.0
+            w += layout.level(name) * (u[name] + nudges.get(name, 0.0))
+        return w, u
 
     @cached_property
     def _steps(self) -> Array:
@@ -172,7 +188,8 @@ class Likelihood:
             steps[0] = 0.01 * (self.least_squares[1] / self.count) ** 0.5
             return steps
         residuals = self.working_response - self.basis.q @ self.least_squares[0]
-        noise = max(float(np.median(np.abs(residuals))), 0.1 * float(residuals.std())) or 1.0
+        median = np.sort(np.abs(residuals))[self.count // 2]
+        noise = max(float(median), 0.1 * (self.least_squares[1] / self.count) ** 0.5) or 1.0
         support = self.family.support(self.link)
         if support.is_discrete or support.atoms:  # its working response may fit exactly
             noise = max(noise, 0.1)
@@ -193,14 +210,12 @@ class Likelihood:
             at + move for at, move in zip(self._predictors(w, _DOUBLE, shift), moves, strict=True)
         ]
         at = self._family(moved, self.rows.trials).log_density(self._responses[_DOUBLE])
-        return at[0], weights @ (at[1:] - at[0]), pairs
+        return np.ascontiguousarray(at[0]), weights @ (at[1:] - at[0]), pairs
 
     def row_slopes(self, w: Array) -> Array:
         """Rows × w: the gradient of each row's log-likelihood."""
-        terms = self.row_derivatives(w)[1]
-        return np.hstack(
-            [q * term[:, None] for q, term in zip(self._designs[1], terms, strict=False)]
-        )
+        design, owners = self._design
+        return (design * self.row_derivatives(w)[1][owners]).T
 
     @cached_property
     def _differences(self) -> tuple[Array, Array, list[tuple[int, int]]]:
@@ -210,24 +225,56 @@ class Likelihood:
 
     def derivatives(self, w: Array) -> tuple[float, Array, Array]:
         """The log-likelihood, its gradient, and its negative Hessian."""
-        values, terms, pairs = self.row_derivatives(w)
-        places, designs = self._designs
-        gradient, precision = np.empty(len(w)), np.empty((len(w), len(w)))
-        for at, q, term in zip(places, designs, terms, strict=False):
-            gradient[at] = term @ q
-        for (j, k), term in zip(pairs, -terms[len(places) :], strict=True):
-            precision[places[j], places[k]] = part = (designs[j].T * term) @ designs[k]
-            precision[places[k], places[j]] = part.T
-        return float(values.sum()), gradient, precision
+        values, terms, _ = self.row_derivatives(w)
+        gradient, precision = np.zeros(len(w)), np.zeros((len(w), len(w)))
+        return _sum_rows(values, terms, *self._design, gradient, precision), gradient, precision
 
     @cached_property
-    def _designs(self) -> tuple[list[slice], list[Array]]:
-        blocks, ones = self.layout.per_row.values(), np.ones((self.count, 1))
-        return [b.at for b in blocks], [b.basis.q if b.basis else ones for b in blocks]
+    def _design(self) -> tuple[Array, Array]:
+        """For each entry of w, its multiple in each row's predictor, and which predictor."""
+        blocks, ones = self.layout.per_row.values(), np.ones((1, self.count))
+        parts = [block.basis.transposed[_DOUBLE] if block.basis else ones for block in blocks]
+        owners = [at for at, part in enumerate(parts) for _ in range(len(part))]
+        return np.concatenate(parts), np.array(owners)
 
 
-def _best_on_grid(values: Array, levels_off: bool) -> float:
+@kernel("void(f4[:, ::1], f8[::1])")
+def _sum_in_double(values: Array, sums: Array) -> None:
+    for point in range(len(values)):
+        own, total = values[point], 0.0
+        for row in range(len(own)):
+            total += own[row]
+        sums[point] = total
+
+
+@kernel("f8(f8[::1], f8[:, ::1], f8[:, ::1], i8[::1], f8[::1], f8[:, ::1])")
+def _sum_rows(
+    values: Array, terms: Array, design: Array, owners: Array, gradient: Array, precision: Array
+) -> float:
+    """Adds the rows' derivatives to the last two, a cache's worth of rows at a time."""
+    for first in range(0, len(values), 512):
+        for j in range(len(design)):
+            left, slopes = design[j, first : first + 512], terms[owners[j], first : first + 512]
+            total = 0.0
+            for row in range(len(left)):
+                total += left[row] * slopes[row]
+            gradient[j] += total
+            for k in range(j + 1):
+                pair = owners[-1] + 1 + owners[j] * (owners[j] + 1) // 2 + owners[k]
+                right, bends, total = design[k, first:], terms[pair, first:], 0.0
+                for row in range(len(left)):
+                    total += left[row] * right[row] * bends[row]
+                precision[k, j] = precision[j, k] = precision[j, k] - total
+    return float(values.sum())
+
+
+def _best_on_grid(values: Array, levels_off: bool) -> tuple[float, float]:
+    """A point of the grid, and the way from there to the top of a parabola."""
     if levels_off:  # the first that does about as well as any
-        return float(_U_GRID[np.argmax(values > values.max() - 1)])
+        return float(_U_GRID[np.argmax(values > values.max() - 1)]), 0.0
     # A likelihood can be flat towards the parameter's limit; the Jacobian keeps the start off it.
-    return float(_U_GRID[(values + _U_GRID).argmax()])
+    values = values + _U_GRID
+    best = int(values.argmax())
+    before, after = values[best] - values.take([best - 1, best + 1], mode="clip")
+    nudge = float((before - after) / (before + after) * (_U_GRID[1] - _U_GRID[0]) / 2)
+    return float(_U_GRID[best]), nudge if math.isfinite(nudge) else 0.0

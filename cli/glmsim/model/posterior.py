@@ -4,8 +4,10 @@ Samplers move in `theta`. That is the layout's w, unless the prior keeps some co
 positive: then theta holds their logs, and `linear` gives w.
 """
 
+import copy
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -19,7 +21,16 @@ from glmsim.numerics.elementary import Array, quiet
 _MAX_U_STEP = 2.0
 
 
+class Wall(NamedTuple):
+    """Beyond it, `row @ theta` is above `place`."""
+
+    row: Array
+    place: float
+
+
 class Posterior:
+    walls: Sequence[Wall] = ()
+
     def __init__(self, likelihood: Likelihood, prior: Prior) -> None:
         self.likelihood, self.prior, self.layout = likelihood, prior, likelihood.layout
         self.dimension, to_coefficients = self.layout.dimension, self.layout.to_coefficients
@@ -28,10 +39,19 @@ class Posterior:
         self.term_rows = to_coefficients[[term.entry for term in prior.terms]]
         self._prior_precision = self.prior_rows.T @ self.prior_rows
         # w = chart @ theta, once the first `logged` entries of theta are exponentiated.
-        self.logged, self.chart = len(prior.positive), np.eye(self.dimension)
+        self.logged = len(prior.positive)
+        self.chart: Array = np.eye(self.dimension)
+        self.inverse_chart = self.chart
         if self.logged:
             bounded = to_coefficients[prior.positive]
-            self.chart = np.linalg.inv(np.vstack([bounded, linalg.null_space(bounded).T]))
+            self.inverse_chart = np.vstack([bounded, linalg.null_space(bounded).T])
+            self.chart = np.linalg.inv(self.inverse_chart)
+
+    def within(self, walls: Sequence[Wall]) -> "Posterior":
+        """Whose `log_density` is -inf beyond them."""
+        walled = copy.copy(self)
+        walled.walls = walls
+        return walled
 
     def linear(self, theta: Array) -> Array:
         if not self.logged:
@@ -44,6 +64,8 @@ class Posterior:
 
     def jacobian(self, theta: Array) -> Array:
         """Of w, in theta."""
+        if not self.logged:
+            return self.chart
         return self.chart * np.where(np.arange(len(theta)) < self.logged, np.exp(theta), 1.0)
 
     def coefficients(self, theta: Array) -> Array:
@@ -61,14 +83,14 @@ class Posterior:
 
     @cached_property
     def has_flat_coefficients(self) -> bool:
-        return bool(np.delete(self.prior.is_flat, [*self.layout.constants.values()]).any())
+        return bool(self.prior.is_flat[self.layout.is_coefficient].any())
 
     @cached_property
     def start(self) -> Array:
         w = self.likelihood.start
         if not self.logged:
             return w
-        theta = np.linalg.solve(self.chart, w)
+        theta = self.inverse_chart @ w
         noise = (self.likelihood.least_squares[1] ** 0.5 or 1.0) / self.likelihood.count
         sds = noise * np.linalg.norm(self.layout.to_coefficients[self.prior.positive], axis=1)
         theta[: self.logged] = np.log(np.maximum(theta[: self.logged], sds))
@@ -89,6 +111,8 @@ class Posterior:
             value -= 0.5 * np.einsum("ij,ij->j", errors, errors)
         for term, row in zip(self.prior.terms, self.term_rows, strict=True):
             value += term.log_density(w @ row)
+        for wall in self.walls:
+            value[theta @ wall.row > wall.place] = -np.inf
         return value + theta[:, : self.logged].sum(axis=1) if self.logged else value
 
     @quiet

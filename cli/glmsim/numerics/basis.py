@@ -29,7 +29,8 @@ class Basis:
             raise FitError("bad design", "a predictor is constant, or collinear with others")
         self.x = x
         self.q = q * rows**0.5
-        self.to_coefficients = np.linalg.inv(r / rows**0.5)
+        self.from_coefficients = r / rows**0.5
+        self.to_coefficients = np.linalg.inv(self.from_coefficients)
         self.level = self.q.sum(axis=0) / rows  # the fit to a column of ones
 
     @cached_property

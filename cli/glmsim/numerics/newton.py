@@ -1,6 +1,8 @@
 """The mode of a log density and the curvature there, by Newton's method."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -34,7 +36,7 @@ class Mode:
     # A triangular root of the covariance, among the directions that were free to move.
     scale: Array
 
-    @property
+    @cached_property
     def log_mass(self) -> float:
         """Laplace's approximation, up to a constant."""
         return self.log_density + float(np.log(self.scale.diagonal()).sum())
@@ -55,22 +57,22 @@ def find_mode(
     theta = surface.start if start is None else start
     value, gradient, precision = surface.derivatives(theta)
     for _ in range(_MAX_ITERATIONS):
-        if not np.isfinite(value + precision.sum()):
+        if not math.isfinite(value + precision.sum()):
             return None
         bend, slope = (
             (precision, gradient) if free is None else (free.T @ precision @ free, gradient @ free)
         )
         if not slope.size:
             return Mode(theta, value, precision, bend)
-        root, step, not_definite = lapack.dposv(bend, slope)
-        step = _uphill(bend, slope) if not_definite else step
+        root, not_definite = lapack.dpotrf(bend)
+        step = _uphill(bend, slope) if not_definite else lapack.dpotrs(root, slope)[0]
         gain, step = float(step @ slope), step if free is None else free @ step
         if gain < tolerance and not not_definite and surface.overreach(step) < 1:
-            return Mode(theta + step, value + gain / 2, precision, np.triu(lapack.dtrtri(root)[0]))
+            return Mode(theta + step, value + gain / 2, precision, lapack.dtrtri(root)[0])
 
         step /= max(surface.overreach(step), 1)
         trial = surface.derivatives(theta + step)
-        if not (trial[0] > value and np.isfinite(trial[2].sum())):
+        if not (trial[0] > value and math.isfinite(trial[2].sum())):
             values = surface.log_density(theta + _STEP_LENGTHS * step)
             best = np.where(np.isfinite(values), values, -np.inf).argmax()
             if not values[best] > value:

@@ -115,7 +115,7 @@ class DatasetFitter:
         return row
 
     def row(self, model_id: str) -> Row:
-        started = _cpu_seconds()
+        started = cpu_seconds()
         dataset, model = self.dataset, self.design.models[model_id]
         row = self.data_columns | {
             "fit_id": f"{dataset.id}-{model_id}",
@@ -140,7 +140,7 @@ class DatasetFitter:
             # One pathological dataset must not stop a shard. These depend on the data alone,
             # unlike a full disk, a signal or a bug in the user's code, which are never stored.
             row |= {"failure": "numerical error", "failure_detail": repr(error)}
-        return row | {"cpu_seconds": _cpu_seconds() - started}
+        return row | {"cpu_seconds": cpu_seconds() - started}
 
     def _of_method(self, model_id: str) -> Row:
         belief, row = self.apply(model_id)
@@ -220,6 +220,6 @@ class DatasetFitter:
         return row
 
 
-def _cpu_seconds() -> float:
+def cpu_seconds() -> float:
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
     return time.process_time() + children.ru_utime + children.ru_stime

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from glmsim.errors import GlmsimError
 from glmsim.fitting import code
+from glmsim.numerics.kernels import compile_kernels
 from glmsim.run.rows import DatasetFitter
 
 
@@ -38,6 +39,8 @@ def work(connection: Connection) -> None:
             ):
                 # A broken pipe can come just before the signal, which must not stop the clean-up.
                 leaving.callback(signal.signal, signal.SIGTERM, signal.SIG_IGN)
+                if design.glms:  # here, so that no fit is charged for it
+                    compile_kernels()
                 while True:
                     job: Job = connection.recv()
                     fitter = DatasetFitter(

@@ -10,7 +10,7 @@ from glmsim.files import RESOURCES
 
 Software = dict[str, str]
 
-_LIBRARIES = ("glmsim", "numpy", "scipy", "formulaic", "cmdstanpy", "pyarrow")
+_LIBRARIES = ("glmsim", "numpy", "scipy", "numba", "formulaic", "cmdstanpy", "pyarrow")
 
 
 @cache

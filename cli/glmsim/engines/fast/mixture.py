@@ -4,15 +4,17 @@ It starts from modes and ridges, and is tuned by weighted EM (Cappé et al. 2008
 coordinates z that are standard at the main mode.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from glmsim.engines.proposal import AffineMap, Proposed, normalised
+from glmsim.engines.proposal import AffineMap, Proposed, normalised, student
 from glmsim.engines.ridge import Ridge
 from glmsim.numerics.elementary import Array
+from glmsim.numerics.kernels import kernel
 from glmsim.numerics.newton import Mode
 
 
@@ -20,7 +22,7 @@ from glmsim.numerics.newton import Mode
 class Mixture:
     shape: AffineMap
     means: Array
-    scales: Array  # triangular roots
+    scales: Array  # lower triangular roots
     masses: Array  # the posterior's share in each
 
     @classmethod
@@ -56,50 +58,72 @@ class Mixture:
         chances = 0.7 * self.masses / self.masses.sum() + 0.22 * variance / variance.sum()
         return chances + 0.08 / len(chances)
 
-    def _log_densities(self, z: Array) -> Array:
-        """Parts × points."""
-        squares = np.empty((len(self.means), len(z)))
-        for part, (mean, inverse) in enumerate(
-            zip(self.means, np.linalg.inv(self.scales), strict=True)
-        ):
-            standard = inverse @ z.T - (inverse @ mean)[:, None]
-            squares[part] = np.einsum("ij,ij->j", standard, standard)
-        volumes = np.log(np.abs(np.einsum("kii->ki", self.scales))).sum(axis=1)
-        power = (self._freedom + z.shape[1]) / 2
-        return -power * np.log(1 + squares / self._freedom) - volumes[:, None]
+    def _densities(self, z: Array) -> Array:
+        """Parts × points, up to a constant."""
+        heights = normalised(-np.log(np.abs(np.einsum("kii->ki", self.scales))).sum(axis=1))
+        found, inverses = np.empty((len(self.means), len(z))), np.linalg.inv(self.scales)
+        _weigh(np.ascontiguousarray(z.T), self.means, inverses, heights, self._freedom, found)
+        return found
 
     def draw(self, rng: np.random.Generator, count: int) -> Proposed:
-        parts = rng.choice(len(self.means), count, p=self._chances)
-        z = rng.standard_normal((count, self.means.shape[1]))
-        z *= np.sqrt(self._freedom / rng.chisquare(self._freedom, count))[:, None]
-        for part, (mean, scale) in enumerate(zip(self.means, self.scales, strict=True)):
-            own = np.flatnonzero(parts == part)
-            z[own] = mean + z[own] @ scale.T
-        log_density = np.empty(count)
-        for some in (slice(first, first + 4096) for first in range(0, count, 4096)):
-            each = self._log_densities(z[some])
-            top = each.max(axis=0)
-            log_density[some] = top + np.log(self._chances @ np.exp(each - top))
-        return Proposed(z, self.shape(z)[0], log_density)
+        parts = self._chances[:-1].cumsum().searchsorted(rng.random(count))
+        z = student(rng, self.means.shape[1], count, self._freedom).astype(np.float64)
+        _move_to_parts(z, parts, self.means, self.scales)
+        blocks = (z.T[first : first + 2048] for first in range(0, count, 2048))
+        densities = np.concatenate([self._chances @ self._densities(block) for block in blocks])
+        return Proposed(z.T, self.shape(z.T)[0], np.log(densities))
 
     def refit(self, pilot: Proposed, log_ratios: Array) -> "Mixture":
         """Each part moves towards its points' moments, as far as their number warrants."""
         z, dimension = pilot.z, pilot.z.shape[1]
-        each = self._log_densities(z)
-        shares = self.masses[:, None] * np.exp(each - each.max(axis=0))
-        weights = shares / shares.sum(axis=0) * normalised(log_ratios) + 1e-300
+        shares = self.masses[:, None] * self._densities(z)
+        weights = shares * (normalised(log_ratios) / (shares.sum(axis=0) + 1e-300)) + 1e-150
         masses = weights.sum(axis=1)
         # Truncation (Ionides 2008) keeps one lucky point from deciding the outcome.
         weights = np.minimum(weights / masses[:, None], (len(z) * self._chances[:, None]) ** -0.5)
         weights /= weights.sum(axis=1, keepdims=True)
         sizes = 1 / np.einsum("ij,ij->i", weights, weights)
-        means, scales = self.means.copy(), self.scales.copy()
-        for part, (own, size) in enumerate(zip(weights, sizes, strict=True)):
-            means[part] += size / (size + dimension) * (own @ z - means[part])
-            centred, trust = z - means[part], size / (size + dimension**2)
-            before = scales[part] @ scales[part].T
-            scales[part] = np.linalg.cholesky(
-                trust * (centred.T * own) @ centred + (1 - trust) * before
-            )
+        means = self.means + (sizes / (sizes + dimension))[:, None] * (weights @ z - self.means)
+        centred = (z.T - mean[:, None] for mean in means)
+        spreads = np.array([(own * row) @ own.T for own, row in zip(centred, weights, strict=True)])
+        trust = (sizes / (sizes + dimension**2))[:, None, None]
+        scales = np.linalg.cholesky(trust * spreads + (1 - trust) * self.scales @ self.scales.mT)
         trust = sizes / (sizes + 5)
         return Mixture(self.shape, means, scales, trust * masses + (1 - trust) * self.masses)
+
+
+@kernel("void(f8[:, ::1], i8[::1], f8[:, :], f8[:, :, :])")
+def _move_to_parts(z: Array, parts: Array, means: Array, scales: Array) -> None:
+    for point, part in enumerate(parts):
+        for j in range(len(z) - 1, -1, -1):
+            total = means[part, j]
+            for k in range(j + 1):
+                total += scales[part, j, k] * z[k, point]
+            z[j, point] = total
+
+
+@kernel("void(f8[:, ::1], f8[:, :], f8[:, :, :], f8[::1], i8, f8[:, ::1])")
+def _weigh(
+    z: Array, means: Array, inverses: Array, heights: Array, freedom: int, found: Array
+) -> None:
+    """Each part's density at each point. Its power is whole, so it needs no logarithm."""
+    dimension, count = z.shape
+    standard, squares = np.empty(count), np.empty(count)
+    for part in range(len(means)):
+        squares[:] = 0.0
+        for j in range(dimension):
+            standard[:] = 0.0
+            for k in range(j + 1):
+                weight, mean, row = inverses[part, j, k], means[part, k], z[k]
+                for at in range(count):
+                    standard[at] += weight * (row[at] - mean)
+            for at in range(count):
+                squares[at] += standard[at] * standard[at]
+        own, power = found[part], freedom + dimension
+        for at in range(count):
+            own[at], squares[at] = heights[part], math.sqrt(freedom / (freedom + squares[at]))
+        while power:
+            for at in range(count):
+                own[at] *= squares[at] if power % 2 else 1.0
+                squares[at] *= squares[at]
+            power //= 2

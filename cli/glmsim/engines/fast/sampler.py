@@ -10,17 +10,28 @@ import numpy as np
 from glmsim.engines.draws import Draws, Settings, Weighted
 from glmsim.engines.fast.metropolis import run_chains
 from glmsim.engines.fast.mixture import Mixture
-from glmsim.engines.pilot import Pilot, run_pilot, screened_ratios
-from glmsim.engines.proposal import Proposal, Proposes, efficiency, normalised
+from glmsim.engines.fast.screen import Screen
+from glmsim.engines.fast.surrogate import Surrogate, design_size
+from glmsim.engines.pilot import Pilot, run_pilot
+from glmsim.engines.proposal import (
+    Funnel,
+    Proposal,
+    Proposes,
+    efficiency,
+    normalised,
+    standard_points,
+    usual_freedom,
+)
 from glmsim.engines.ridge import Ridge, RidgeMap, trace_constant
 from glmsim.engines.survey import Survey
 from glmsim.metrics.psis import MAX_PARETO_K, pareto_k
 from glmsim.model.posterior import Posterior
 
 _WARMUP = 20
-# Efficiencies of a pilot. Above the first, the mode's own shape will do. Below the second, a run
-# falls short of the ESS that `mixed_well` asks for, unless it is thinned.
-_GOOD, _POOR = 0.55, 0.3
+# Efficiencies of a pilot. Above the first, the mode's own shape will do, and above the second a
+# mixture's first. Below the third, a run falls short of the ESS that `mixed_well` asks for, unless
+# it is thinned.
+_GOOD, _FAIR, _POOR = 0.65, 0.55, 0.3
 _MAX_THINNING = 8
 _MAX_PROPOSALS = 2_000_000  # for memory's sake; a longer run is not thinned
 _MAX_RIDGES = 3
@@ -30,6 +41,7 @@ class _Attempt(NamedTuple):
     proposal: Proposes
     pilot: Pilot
     thinning: int = 1
+    surrogate: Surrogate | None = None
 
 
 def sample(
@@ -42,30 +54,32 @@ def sample(
     """Draws that passed every check, or None if no proposal fits this posterior."""
     if found.is_doubtful:
         return None
+    posterior = posterior.within(found.walls) if found.walls else posterior
     warmup = _WARMUP if settings.warmup is None else settings.warmup
-    for proposal, pilot, wanted in _attempts(posterior, found, rng):
-        thinning = max(1, min(wanted, _MAX_PROPOSALS // (settings.chains * settings.draws)))
+    count = settings.chains * settings.draws
+    for proposal, pilot, wanted, surrogate in _attempts(posterior, found, rng, count):
+        thinning = max(1, min(wanted, _MAX_PROPOSALS // count))
         length = (1 + warmup + settings.draws) * thinning
         proposed = proposal.draw(rng, settings.chains * length)
-        ratios = screened_ratios(posterior, proposed, single=pilot.tolerance > 0)
-        k = pareto_k(ratios)
-        if not k < MAX_PARETO_K:
-            continue
-        thresholds = rng.standard_exponential(len(ratios))
+        screen = Screen(posterior, proposed, pilot.tolerance, surrogate)
+        thresholds = rng.standard_exponential(len(screen.ratios))
         thresholds[::length] = np.inf  # a chain starts wherever its first proposal falls
-        states = run_chains(posterior, proposed, ratios, thresholds, pilot.tolerance)
+        states = run_chains(screen, thresholds)
+        if not (k := pareto_k(screen.ratios)) < MAX_PARETO_K:
+            continue
         kept = states.reshape(settings.chains, length)[:, ::thinning][:, -settings.draws :]
-        draws = Draws.judged(
-            posterior, watched, proposed.theta.take(kept, axis=0), "fast", pareto_k=k
-        )
+        theta = proposed.theta.T.take(kept, axis=1).transpose(1, 2, 0)
+        draws = Draws.judged(posterior, watched, theta, "fast", pareto_k=k)
         if draws.mixed_well and found.is_scattered:
-            return replace(draws, weighted=Weighted(proposed.theta, normalised(ratios)))
+            return replace(draws, weighted=Weighted(proposed.theta, normalised(screen.ratios)))
         if draws.mixed_well:
             return draws
     return None
 
 
-def _attempts(posterior: Posterior, found: Survey, rng: np.random.Generator) -> Iterator[_Attempt]:
+def _attempts(
+    posterior: Posterior, found: Survey, rng: np.random.Generator, count: int
+) -> Iterator[_Attempt]:
     assert found.mode
     dimension = posterior.dimension
     size = max(256, 40 * dimension)
@@ -75,17 +89,19 @@ def _attempts(posterior: Posterior, found: Survey, rng: np.random.Generator) -> 
         yield from _mixtures(posterior, Mixture.over([found.mode, *found.other_modes], ridges), rng)
         return
 
-    proposal = Proposal.at(found.mode)
+    proposal = Proposal(Funnel.at(posterior, found.mode), dimension, usual_freedom(dimension))
     if not ridges:
-        pilot = run_pilot(posterior, proposal, rng, size)
+        needed = design_size(posterior, count)
+        pilot = run_pilot(posterior, proposal.place(standard_points(dimension, needed or size)))
         if pilot.is_usable and efficiency(pilot.log_ratios) > _GOOD:
-            yield _Attempt(proposal.refit(pilot.proposed, pilot.log_ratios), pilot)
+            surrogate = Surrogate.fitted(pilot) if needed else None
+            yield _Attempt(proposal.refit(pilot.proposed, pilot.log_ratios), pilot, 1, surrogate)
         ridges = _skewed_ridges(posterior, found, most=1)
     if ridges and (shape := RidgeMap(ridges[0])).is_usable:
-        proposal = Proposal.around(shape, dimension, proposal.freedom)
-    for attempt, freedom in enumerate((1.6, 1.0, 0.7)):
-        proposal = replace(proposal, freedom=freedom * max(dimension, 5))
-        pilot = run_pilot(posterior, proposal, rng, size * (1 + 3 * attempt))
+        proposal = replace(proposal, shape=shape)
+    for attempt, freedom in enumerate((1.6, 1.1, 0.8)):
+        proposal = replace(proposal, freedom=2 * round(freedom * max(dimension, 5) / 2))
+        pilot = run_pilot(posterior, proposal.draw(rng, size * (1 + 3 * attempt)))
         if pilot.is_usable:
             proposal = proposal.refit(pilot.proposed, pilot.log_ratios)
             if (share := efficiency(pilot.log_ratios)) > _POOR or (attempt and share > 0.05):
@@ -103,11 +119,11 @@ def _mixtures(
 ) -> Iterator[_Attempt]:
     size = max(1500, 150 * posterior.dimension)
     for turn in range(5):
-        pilot = run_pilot(posterior, mixture, rng, size * (1 + turn // 2))
+        pilot = run_pilot(posterior, mixture.draw(rng, size * (1 + turn // 2)))
         if not pilot.is_usable:
             return
         mixture = mixture.refit(pilot.proposed, pilot.log_ratios)
-        if (share := efficiency(pilot.log_ratios)) > _GOOD or (turn and share > 0.03):
+        if (share := efficiency(pilot.log_ratios)) > _FAIR or (turn and share > 0.03):
             yield _Attempt(mixture, pilot, min(1 + turn // 2 + _thinning(share), _MAX_THINNING))
 
 

@@ -2,11 +2,12 @@
 
 cmdstanpy compiles the program, but its `sample` starts a further process and parses the output
 in Python on every call, and it limits wall time, which would fail fits on a busy node or a sleeping
-laptop. So we start the executable ourselves, with all chains in one process and a CPU time limit.
+laptop. So we start the executable ourselves, under a CPU time limit.
 """
 
 import json
 import math
+import re
 import signal
 import subprocess
 import tempfile
@@ -27,6 +28,7 @@ _CRASHES = {signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE}
 # CmdStan's statuses for a failed run: 1 from its main function, 70 (SOFTWARE) and 78 (CONFIG).
 _FAILURES = {1, 70, 78}
 _NO_STEP_SIZE = "Exception initializing step size"
+_COMMENT = re.compile(rb"\n#.*")
 _STAN_WINDOWS = 75 + 25 + 50  # its default stages of adaptation
 
 
@@ -43,8 +45,16 @@ class Nuts:
     watch_warmup: bool
     reach: float = 1.5  # of the random starting point
     digits: int = 6  # enough for draws that are standardised
+    # A fixed number of steps in each trajectory, in place of NUTS's search for its end.
+    steps: int | None = None
 
-    def arguments(self) -> list[str]:
+    @property
+    def batches(self) -> list[range]:
+        """The chains of each process. CmdStan runs several in one only for NUTS."""
+        chains = range(1, self.chains + 1)
+        return [chains[at : at + 1] for at in range(self.chains)] if self.steps else [chains]
+
+    def arguments(self, chains: range) -> list[str]:
         adapts = self.adapt_delta is not None and self.warmup > 0
         adaptation = f"engaged=1 delta={self.adapt_delta}" if adapts else "engaged=0"
         if adapts and self.learn_metric and self.warmup < _STAN_WINDOWS:
@@ -52,11 +62,14 @@ class Nuts:
             first, last = int(0.15 * self.warmup), max(int(0.1 * self.warmup), 1)
             window = self.warmup - first - last
             adaptation += f" init_buffer={first} term_buffer={last} window={window}"
+        engine = f"nuts max_depth={self.max_treedepth}"
+        if self.steps:  # CmdStan rounds their number down
+            engine = f"static int_time={(self.steps + 0.5) * self.step_size}"
         return (
-            f"sample num_chains={self.chains} num_samples={self.draws} num_warmup={self.warmup} "
-            f"save_warmup={int(self.watch_warmup)} adapt {adaptation} algorithm=hmc engine=nuts "
-            f"max_depth={self.max_treedepth} metric={'diag_e' if self.learn_metric else 'unit_e'} "
-            f"stepsize={self.step_size} init={self.reach}"
+            f"sample num_chains={len(chains)} num_samples={self.draws} num_warmup={self.warmup} "
+            f"save_warmup={int(self.watch_warmup)} adapt {adaptation} algorithm=hmc "
+            f"engine={engine} metric={'diag_e' if self.learn_metric else 'unit_e'} "
+            f"stepsize={self.step_size} init={self.reach} id={chains[0]}"
         ).split()
 
 
@@ -75,23 +88,27 @@ def run_nuts(
     with tempfile.TemporaryDirectory(prefix="glmsim-fit-") as scratch:
         folder = Path(scratch)
         (folder / "data.json").write_text(json.dumps(data))
-        outputs = [f"chain{chain}.csv" for chain in range(nuts.chains)]
-        # Progress goes to a pipe, so that the program dies of SIGPIPE if this process is killed.
-        files = f"data file=data.json output file={','.join(outputs)} refresh=500"
-        files += f" sig_figs={nuts.digits}"
-        command = [str(executable), *nuts.arguments(), *files.split(), "random", f"seed={seed}"]
-        result = subprocess.run(
-            ["/bin/sh", "-c", _LIMITED, str(math.ceil(cpu_limit)), *command],
-            cwd=folder,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        _raise_for_status(result, cpu_limit)
-        table = np.array(
-            [_read(folder / name, ["divergent__", *columns], nuts) for name in outputs]
-        )
-    return table[..., 1:], int(table[..., 0].sum())
+        first, tables = "accept_stat__" if nuts.steps else "divergent__", []
+        for chains in nuts.batches:
+            outputs = [f"chain{chain}.csv" for chain in chains]
+            # Progress goes to a pipe, so that the program dies of SIGPIPE if this process is
+            # killed.
+            files = f"data file=data.json output file={','.join(outputs)} refresh=500"
+            files += f" sig_figs={nuts.digits} random seed={seed}"
+            command = [str(executable), *nuts.arguments(chains), *files.split()]
+            result = subprocess.run(
+                ["/bin/sh", "-c", _LIMITED, str(math.ceil(cpu_limit)), *command],
+                cwd=folder,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+            )
+            _raise_for_status(result, cpu_limit)
+            tables += [_read(folder / name, [first, *columns], nuts) for name in outputs]
+    table = np.array(tables)
+    # As in NUTS, a trajectory has diverged where its energy is out by many hundreds.
+    diverged = table[..., 0] == 0 if nuts.steps else table[..., 0]
+    return table[..., 1:], int(diverged.sum())
 
 
 def _raise_for_status(result: subprocess.CompletedProcess[str], cpu_limit: float) -> None:
@@ -115,14 +132,15 @@ def _raise_for_status(result: subprocess.CompletedProcess[str], cpu_limit: float
 def _read(path: Path, columns: list[str], nuts: Nuts) -> Array:
     cut_short = GlmsimError(f"CmdStan could not write all of {path}; is that disk full?")
     text = path.read_bytes()
-    header, *lines = [line for line in text.splitlines() if not line.startswith(b"#")] or [b""]
-    if b"(Total)" not in text[-300:] or len(lines) != nuts.draws + nuts.warmup * nuts.watch_warmup:
+    rows = _COMMENT.sub(b"", b"\n" + text).strip()
+    header, written = rows[: rows.find(b"\n")], nuts.draws + nuts.warmup * nuts.watch_warmup
+    if b"(Total)" not in text[-300:] or rows.count(b"\n") != written:
         raise cut_short
     if not set(columns) <= set(header.decode().split(",")):
         raise LookupError(columns)
     try:
         table = pyarrow.csv.read_csv(
-            pyarrow.py_buffer(b"\n".join([header, *lines[-nuts.draws :]])),
+            pyarrow.py_buffer(rows),
             pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text)),
             convert_options=pyarrow.csv.ConvertOptions(
                 include_columns=columns, column_types=dict.fromkeys(columns, pyarrow.float64())
@@ -130,4 +148,4 @@ def _read(path: Path, columns: list[str], nuts: Nuts) -> Array:
         )
     except pyarrow.ArrowInvalid:
         raise cut_short from None
-    return np.asarray(table.to_batches()[0].to_tensor(null_to_nan=True))
+    return np.asarray(table.to_batches()[0].to_tensor(null_to_nan=True))[-nuts.draws :]

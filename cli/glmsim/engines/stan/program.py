@@ -17,7 +17,7 @@ from filelock import FileLock
 
 from glmsim.engines.stan import source, toolchain
 from glmsim.errors import GlmsimError, InputError
-from glmsim.files import replacing, write_text
+from glmsim.files import home, replacing, write_text
 from glmsim.model.model import Model
 
 # CXXFLAGS_PROGRAM reaches the model alone, so CmdStan's main.o is not rebuilt. No -march: one
@@ -49,7 +49,7 @@ def for_models(models: Iterable[Model]) -> Program:
 def holding(variants: Collection[source.Variant]) -> Program:
     """Any compiled program that has these densities, or else a new one with just them."""
     tools = toolchain.find_or_install()
-    for listing in sorted(toolchain.home().glob("programs/glm-*.json")):
+    for listing in sorted(home().glob("programs/glm-*.json")):
         held = {source.Variant(*entry) for entry in json.loads(listing.read_text())}
         if set(variants) <= held <= source.every_variant():
             executable = _location("glm", source.assemble(held), _TUNED, tools)
@@ -90,7 +90,7 @@ def declarations(file: str, text: str) -> dict[str, dict[str, str]]:
 
 def _location(name: str, text: str, flags: object, tools: toolchain.Toolchain) -> Path:
     key = repr((source.digest(text), flags, tools, tools.settings, platform.machine()))
-    return toolchain.home() / "programs" / f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+    return home() / "programs" / f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
 
 
 def _compile(name: str, text: str, flags: str, tools: toolchain.Toolchain, target: Path) -> None:

@@ -1,9 +1,10 @@
-"""NUTS through CmdStan, in coordinates where the posterior is close to standard normal.
+"""Hamiltonian Monte Carlo through CmdStan, where the posterior is close to standard normal.
 
-With the whitening done beforehand there is no metric to learn, so a short warm-up that tunes the
-step size is enough. A run that mixes badly is repeated with the paper's own settings.
+With the whitening done beforehand there is no metric to learn. Where a normal fits well, the best
+step size and trajectory are known too. Any other run is NUTS, at last with the paper's settings.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,14 @@ import numpy as np
 
 from glmsim.engines.draws import Draws, Settings
 from glmsim.engines.pilot import run_pilot
-from glmsim.engines.proposal import AffineMap, Proposal, efficiency
+from glmsim.engines.proposal import (
+    AffineMap,
+    Funnel,
+    Proposal,
+    efficiency,
+    standard_points,
+    usual_freedom,
+)
 from glmsim.engines.stan.data import stan_data
 from glmsim.engines.stan.nuts import Nuts, run_nuts
 from glmsim.engines.survey import Survey
@@ -22,7 +30,12 @@ from glmsim.model.posterior import Posterior
 FULL_WARMUP, FULL_ADAPT_DELTA = 500, 0.8
 # With few groups, the posterior narrows as their sd falls, and needs shorter steps there.
 _GROUPED_ADAPT_DELTA, _CAREFUL_ADAPT_DELTA = 0.88, 0.95
-_NEAR_NORMAL = 0.6  # a pilot's efficiency; above it, a fixed step size mixes as well as a tuned one
+# A pilot's efficiency. Above it, a fixed trajectory mixes as well as NUTS.
+_NEAR_NORMAL = 0.5
+# On a standard normal, a little over a quarter turn leaves a draw and its square both uncorrelated.
+_TRAJECTORY = 1.74
+# A fixed trajectory has no warm-up to warn of trouble, so its ESS must be this share of the draws.
+_FIXED_ESS = 0.3
 
 
 def sample(
@@ -33,7 +46,7 @@ def sample(
     rng: np.random.Generator,
     executable: Path,
 ) -> Draws:
-    whitening, normality = _whiten(posterior, found, rng)
+    whitening, normality = _whiten(posterior, found)
     data = stan_data(posterior, whitening, found)
     limit = settings.time_limit or default_time_limit(
         settings, posterior.likelihood.count * (1 + 10 * data["C"]), posterior.dimension
@@ -65,7 +78,8 @@ def sample(
             if error.reason != "sampler failed" or nuts is attempts[-1]:
                 raise
             continue
-        if draws.mixed_well:
+        needed = _FIXED_ESS * nuts.chains * nuts.draws if nuts.steps else 0
+        if draws.mixed_well and min(draws.diagnostics[1:]) > needed:
             return draws
     # Where only divergences remain, shorter steps may end them.
     if settings.adapt_delta is None and replace(draws, divergences=0).mixed_well:
@@ -84,9 +98,7 @@ def default_time_limit(settings: Settings, rows: int, dimension: int) -> float:
     return 60 * max(1, iterations / 5000) * max(1, size / 4)
 
 
-def _whiten(
-    posterior: Posterior, found: Survey, rng: np.random.Generator
-) -> tuple[AffineMap, float]:
+def _whiten(posterior: Posterior, found: Survey) -> tuple[AffineMap, float]:
     """The map from z to theta, and how well a normal fits the posterior, from 0 to 1."""
     if found.mode is None:
         likelihood = posterior.likelihood
@@ -96,27 +108,27 @@ def _whiten(
         return AffineMap(np.nan_to_num(posterior.start, neginf=-20), np.diag(sds)), 0.0
     if not posterior.likelihood.is_exact:
         return AffineMap(found.mode.theta, found.mode.scale), 0.0
-    proposal = Proposal.at(found.mode)
-    pilot = run_pilot(posterior, proposal, rng, max(600, 60 * posterior.dimension))
-    if not pilot.is_usable:
-        return AffineMap(found.mode.theta, found.mode.scale), 0.0
-    adjust = proposal.refit(pilot.proposed, pilot.log_ratios).adjust
-    centre = found.mode.theta + found.mode.scale @ adjust.centre
-    return AffineMap(centre, found.mode.scale @ adjust.scale), efficiency(pilot.log_ratios)
+    laplace, dimension = Funnel.at(posterior, found.mode), posterior.dimension
+    laplace = laplace.affine if isinstance(laplace, Funnel) else laplace
+    proposal = Proposal(laplace, dimension, usual_freedom(dimension))
+    points = standard_points(dimension, max(600, 60 * dimension))
+    pilot = run_pilot(posterior, proposal.place(points))
+    adjust = pilot.is_usable and proposal.refit(pilot.proposed, pilot.log_ratios).adjust
+    if not adjust:
+        return laplace, 0.0
+    centre = laplace.centre + laplace.scale @ adjust.centre
+    return AffineMap(centre, laplace.scale @ adjust.scale), efficiency(pilot.log_ratios)
 
 
 def _attempts(
     settings: Settings, found: Survey, normality: float, posterior: Posterior
 ) -> Iterator[Nuts]:
     def nuts(warmup: int, adapt_delta: float | None, learn_metric: bool = False) -> Nuts:
-        stated = settings.warmup is not None or settings.adapt_delta is not None
         return Nuts(
             chains=settings.chains,
             draws=settings.draws,
             warmup=warmup if settings.warmup is None else settings.warmup,
-            adapt_delta=settings.adapt_delta
-            or adapt_delta
-            or (FULL_ADAPT_DELTA if stated else None),
+            adapt_delta=settings.adapt_delta or adapt_delta,
             step_size=min(1.05, 1.55 * posterior.dimension**-0.25),
             max_treedepth=settings.max_treedepth,
             learn_metric=learn_metric,
@@ -129,8 +141,9 @@ def _attempts(
         yield nuts(FULL_WARMUP, _CAREFUL_ADAPT_DELTA, learn_metric=True)
         return
     if not (found.is_doubtful or found.is_scattered):
-        if normality > _NEAR_NORMAL and settings.adapt_delta is None:
-            yield nuts(20, None)
-        else:
-            yield nuts(100, FULL_ADAPT_DELTA)
+        steps = math.ceil(_TRAJECTORY / (0.88 * min(1, (7 / posterior.dimension) ** 0.25)))
+        is_free = settings.adapt_delta is None and settings.warmup is None
+        if normality > _NEAR_NORMAL and is_free and steps < 2**settings.max_treedepth:
+            yield replace(nuts(20, None), steps=steps, step_size=_TRAJECTORY / steps)
+        yield nuts(100, FULL_ADAPT_DELTA)
     yield nuts(FULL_WARMUP, FULL_ADAPT_DELTA, learn_metric=True)

@@ -11,15 +11,10 @@ from filelock import FileLock
 
 from glmsim.engines.stan.install import install
 from glmsim.errors import GlmsimError, InputError
+from glmsim.files import home
 
 OLDEST = (2, 37)
 _CPU_FLAG = re.compile(r"(?<![\w-])-(m(arch|cpu)=(?!x86-64(\s|$)|nocona)|mavx|mfma|xHost)\S*")
-
-
-def home() -> Path:
-    """The folder for CmdStan and compiled programs. On a cluster it must be on shared storage."""
-    # Not the platform's data folder: on macOS that has a space in it, which make cannot handle.
-    return Path(os.environ.get("GLMSIM_HOME") or "~/.glmsim").expanduser().resolve()
 
 
 @dataclass(frozen=True)
