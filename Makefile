@@ -11,7 +11,7 @@ demo: .venv/ready
 	$(GLMSIM) report $(STUDIES)/demo
 
 # These need no Stan, and so run while it compiles.
-EARLY := $(patsubst %,tests/test_%.py,config diagnostics discrete families formulas summary tables)
+EARLY := $(patsubst %,tests/test_%.py,config diagnostics discrete families formulas kernels screen summary tables)
 
 test: .venv/dev-ready
 	$(MAKE) -j2 setup test-early
@@ -38,7 +38,8 @@ slurm-demo: .venv/ready
 	$(GLMSIM) summarize $(STUDIES)/slurm-demo --by data_family,fit_family,fit_link
 
 bench: .venv/dev-ready
-	$(BIN)/python benchmarks/speed.py $(if $(PEERS),--peers $(PEERS))
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/wide.py
 	$(BIN)/python benchmarks/groups.py speed
 	$(BIN)/python benchmarks/questions.py
 

@@ -1,4 +1,4 @@
-"""Studies unlike the paper's, each of one model under the default `weak` prior."""
+"""Studies unlike the paper's, each of one model."""
 
 import sys
 from typing import NamedTuple
@@ -19,6 +19,7 @@ class Scenario(NamedTuple):
     n: int = 100
     predictors: int = 3
     has_dispersion: bool = False
+    prior: str = "weak"
 
     @property
     def link(self):
@@ -47,7 +48,7 @@ class Scenario(NamedTuple):
         config = {
             "graph": {"variables": variables},
             "data": model | true_values(self.family, self.link) | {"effect": 0.3, "n": self.n},
-            "fit": model | {"formula": formula},
+            "fit": model | {"formula": formula, "prior": self.prior},
         }
         OUTPUT.mkdir(parents=True, exist_ok=True)
         YAML().dump(config | more, path := OUTPUT / f"{'-'.join([self.key, *more])}.yaml")

@@ -1,20 +1,19 @@
-"""CPU per fit of both engines, the baseline and any installed peers, on the same datasets.
+"""CPU per fit of both engines and the baseline, on the same datasets, through `glmsim run`.
 
 Each measurement is kept under build/bench, so an interrupted run resumes; delete that folder to
-measure afresh. `--peers` names the models to give the peers, as each costs them a compilation.
+measure afresh.
 """
 
-import argparse
 import shutil
 
 import polars as pl
 
-import peers
 import plain_stan
 from common import (
     DESIGNS,
     OUTPUT,
     WORKERS,
+    cached,
     in_parallel,
     paper_config,
     read_study,
@@ -25,51 +24,64 @@ from common import (
 from glmsim.engines.stan import program, source
 from glmsim.plan.costs import Costs
 from glmsim.store.record import Study
+from scenarios import Scenario
 
 # By n: the baseline's sample of replicate 1, and the replicates that each engine runs. At n = 100
 # the engines run the whole design; otherwise the sample's cells, often enough to be a real study.
-SAMPLES = {30: {}, 100: {"per_condition": 2}, 1000: {"every": 3}}
-REPLICATES = {"cmdstan": {30: 3, 100: 1, 1000: 1}, "fast": {30: 10, 100: 1, 1000: 5}}
-COLUMNS = ["fit_id", "design", "model", "cpu", "converged", "ess_bulk", "ess_tail"]
+SAMPLES = {30: {"per_condition": 2}, 100: {"per_condition": 2}, 1000: {"every": 2}}
+REPLICATES = {"cmdstan": {30: 5, 100: 1, 1000: 2}, "fast": {30: 60, 100: 5, 1000: 100}}
+# Under flat priors, as the paper's are.
+COUNTS = [
+    Scenario(family, prior="flat") for family in ("bernoulli", "poisson", "negative_binomial")
+]
+COUNT_FITS = {"baseline": 60, "cmdstan": 600, "fast": 15_000}
+COLUMNS = ["fit_id", "model", "cpu", "converged", "ess_bulk", "ess_tail"]
 
 
-def cached(name, measure):
-    path = OUTPUT / f"{name}.parquet"
-    if not path.exists():
-        measure().write_parquet(path)
-    return pl.read_parquet(path)
-
-
-def our_engine(engine, design, n, cases):
-    folder = OUTPUT / f"{engine}-{design}-{n}"
+def our_engine(engine, config, replicates):
+    folder = OUTPUT / f"{engine}-{config.stem}"
     shutil.rmtree(folder, ignore_errors=True)
-    config = paper_config(design, n, None if n == 100 else cases)
-    options = ("--engine", engine, "--replicates", REPLICATES[engine][n], "-j", WORKERS)
+    options = ("--engine", engine, "--replicates", replicates, "-j", WORKERS)
     timing = timed("run", config, "-o", folder, *options)
     # Start-up, planning, saving and collecting are shared out over the fits.
     own = pl.col("cpu_seconds")
     return read_study(folder).select(
-        *COLUMNS[:1],
-        pl.lit(design).alias("design"),
-        "model",
-        *COLUMNS[4:],
-        cpu=own * timing.cpu / own.sum(),
+        *COLUMNS[:2],
+        (own * timing.cpu / own.sum()).alias("cpu"),
+        *COLUMNS[3:],
         fell_back=pl.col("engine") != engine,
         estimate=Costs(Study.open(folder).design).total / pl.len(),
     )
 
 
-def measure(n, cases):
-    def baseline():
-        return pl.DataFrame(in_parallel(plain_stan.run, [c for d in DESIGNS for c in cases[d]]))
+def baseline(name, cases):
+    return cached(f"baseline-{name}", lambda: pl.DataFrame(in_parallel(plain_stan.run, cases)))
 
-    tools = {"baseline": cached(f"baseline-{n}", baseline)}
-    for engine in REPLICATES:
-        tools[engine] = pl.concat(
-            cached(f"{engine}-{d}-{n}", lambda e=engine, d=d: our_engine(e, d, n, cases[d]))
-            for d in DESIGNS
-        )
-    return tools
+
+def on_the_paper(n):
+    cases = {design: sample_cases(design, n, **SAMPLES[n]) for design in DESIGNS}
+
+    def run(engine):
+        for design in DESIGNS:
+            config = paper_config(design, n, None if n == 100 else cases[design])
+            yield our_engine(engine, config, REPLICATES[engine][n]).with_columns(
+                design=pl.lit(design)
+            )
+
+    tools = {"baseline": baseline(n, [case for part in cases.values() for case in part])}
+    return tools | {e: cached(f"{e}-{n}", lambda e=e: pl.concat(run(e))) for e in REPLICATES}
+
+
+def on_counts():
+    def run(engine):
+        for scenario in COUNTS:
+            yield our_engine(engine, scenario.config(), COUNT_FITS[engine]).with_columns(
+                design=pl.lit(scenario.key)
+            )
+
+    cases = [case for scenario in COUNTS for case in scenario.cases(COUNT_FITS["baseline"])]
+    tools = {"baseline": baseline("counts", cases)}
+    return tools | {e: cached(f"{e}-counts", lambda e=e: pl.concat(run(e))) for e in REPLICATES}
 
 
 def per_model(tool, rows):
@@ -78,7 +90,7 @@ def per_model(tool, rows):
     return rows.group_by("design", "model").agg((1000 * cpu.mean()).alias(tool))
 
 
-def report(n, tools):
+def report(title, tools):
     first, *rest = (per_model(tool, rows) for tool, rows in tools.items())
     for other in rest:
         first = first.join(other, on=["design", "model"])
@@ -87,22 +99,21 @@ def report(n, tools):
     families = models.group_by("family").agg(pl.col(list(tools)).mean()).sort("family")
     overall = models.select(pl.lit("all").alias("family"), pl.col(list(tools)).mean())
     ratios = [(pl.col("baseline") / pl.col(engine)).alias(f"× {engine}") for engine in REPLICATES]
-    show(f"n = {n}: CPU milliseconds a fit", pl.concat([families, overall]).with_columns(ratios))
+    show(f"{title}: CPU milliseconds a fit", pl.concat([families, overall]).with_columns(ratios))
 
     shared = pl.concat(
         rows.join(tools["baseline"], on="fit_id", how="semi").select(*COLUMNS, tool=pl.lit(tool))
         for tool, rows in tools.items()
-    ).with_columns(family=pl.col("model").str.split(":").list.first())
-    good = pl.col("ess_bulk", "ess_tail").filter("converged")
-    quality = [pl.len().alias("fits"), pl.col("converged").mean(), good.median()]
-    quality.append(
-        (pl.col("ess_bulk") / pl.col("cpu")).filter("converged").median().alias("ESS a CPU second")
     )
-    both = pl.concat([shared, shared.with_columns(family=pl.lit("all"))])
-    show(
-        f"n = {n}: on the baseline's fits",
-        both.group_by("family", "tool").agg(quality).sort("family", "tool"),
+    is_charged = pl.col("converged") | (pl.col("tool") != "baseline")
+    rate = pl.col("ess_bulk").filter("converged").sum() / pl.col("cpu").filter(is_charged).sum()
+    quality = shared.group_by("tool", maintain_order=True).agg(
+        pl.len().alias("fits"),
+        pl.mean("converged"),
+        pl.col("ess_bulk", "ess_tail").filter("converged").median(),
+        rate.alias("bulk ESS a CPU second"),
     )
+    show(f"{title}: on the baseline's fits", quality)
     runs = pl.concat(tools[engine].with_columns(engine=pl.lit(engine)) for engine in REPLICATES)
     totals = runs.group_by("engine", maintain_order=True).agg(
         pl.col("converged", "fell_back").mean(),
@@ -110,70 +121,12 @@ def report(n, tools):
         ms=1000 * pl.col("cpu").mean(),
         planned_over_measured=pl.col("estimate").sum() / pl.col("cpu").sum(),
     )
-    show(f"n = {n}: the engines' whole runs", totals)
-
-
-def _run_peer(job):
-    name, cases = job
-    path = OUTPUT / f"{name}-{cases[0].model.label.replace(':', '-')}"
-    return cached(path.name, lambda: pl.DataFrame(getattr(peers, name)(cases))).with_columns(
-        tool=pl.lit(name)
-    )
-
-
-def report_peers(labels, cases, measured):
-    everything = [
-        case for by_design in cases.values() for part in by_design.values() for case in part
-    ]
-    installed = {
-        "brms": peers.BRMS if peers.has_brms() else (),
-        "nutpie": peers.PYMC if peers.has_nutpie() else (),
-    }
-    jobs = [
-        (name, [case for case in everything if case.model.label == label])
-        for name, supported in installed.items()
-        for label in supported
-        if not labels or label in labels
-    ]
-    if not jobs:
-        print("\nNeither brms nor nutpie is installed, so no peer was measured.")
-        return
-    theirs = pl.concat(in_parallel(_run_peer, jobs)).select(*COLUMNS, "tool")
-    ours = pl.concat(
-        rows.select(*COLUMNS, tool=pl.lit(tool), n=n)
-        for n, tools in measured.items()
-        for tool, rows in tools.items()
-    ).join(theirs, on="fit_id", how="semi")
-    rows = pl.concat([ours, theirs.join(ours.select("fit_id", "n").unique(), on="fit_id")])
-    for title, value in {
-        "CPU milliseconds a fit": 1000 * pl.col("cpu").mean(),
-        "bulk ESS a CPU second": (pl.col("ess_bulk") / pl.col("cpu")).median(),
-        "share converged": pl.col("converged").mean(),
-    }.items():
-        table = rows.group_by("model", "n", "tool", maintain_order=True).agg(
-            value=value, fits=pl.len()
-        )
-        show(
-            f"Peers: {title}",
-            table.pivot("tool", index=["model", "n", "fits"], values="value").sort("n", "model"),
-        )
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--peers", nargs="*", metavar="FAMILY:LINK", help="default: all that they have"
-    )
-    labels = parser.parse_args().peers
-    program.holding(source.every_variant())
-    plain_stan.compiled()
-    cases = {n: {d: sample_cases(d, n, **sample) for d in DESIGNS} for n, sample in SAMPLES.items()}
-    measured = {}
-    for n in SAMPLES:
-        measured[n] = measure(n, cases[n])
-        report(n, measured[n])
-    report_peers(labels, cases, measured)
+    show(f"{title}: the engines' whole runs", totals)
 
 
 if __name__ == "__main__":
-    main()
+    program.holding(source.every_variant())
+    plain_stan.compiled()
+    for n in SAMPLES:
+        report(f"n = {n}", on_the_paper(n))
+    report("Counts, n = 100", on_counts())

@@ -28,15 +28,11 @@ OTHER_DENSITY = (
     "return kernel + (",
     "return kernel + 0.03 * a + (",
 )
-BROKEN_SAMPLER = (
-    "engines/fast/metropolis.py",
-    "np.inf, ratios + thresholds)",
-    "np.inf, ratios + thresholds + 3)",
-)
+BROKEN_SAMPLER = ("engines/fast/metropolis.py", "(margin > 0)", "(margin > -3)")
 SLIPPED_SLICE = (
-    "engines/fast/metropolis.py",
-    "ratios[1:] + thresholds[1:]",
-    "ratios[:1] + thresholds[1:][:2]",
+    "engines/fast/sampler.py",
+    "proposed.theta.T.take(kept, axis=1)",
+    "proposed.theta.T.take(kept - 1, axis=1)",
 )
 OTHER_DATA = ("generators/variables.py", "shift = np.zeros(count)", "shift = np.full(count, 1e-5)")
 NEW_REVISION = (

@@ -15,10 +15,8 @@ from glmsim.distributions.families import FAMILIES
 from glmsim.distributions.links import LINKS
 from glmsim.distributions.parameters import MODELLED
 from glmsim.engines.draws import Settings
-from glmsim.engines.fast import metropolis
 from glmsim.engines.fast import sampler as fast
-from glmsim.engines.pilot import run_pilot, screened_ratios
-from glmsim.engines.proposal import AffineMap, Proposal
+from glmsim.engines.proposal import AffineMap
 from glmsim.engines.stan import sampler as cmdstan
 from glmsim.engines.stan import source, toolchain
 from glmsim.engines.stan.data import stan_data
@@ -181,20 +179,6 @@ def test_a_stated_prior_gives_the_conjugate_posterior(executable, engine):
     assert values.std() == pytest.approx(precision**-0.5, rel=0.08)
 
 
-def test_single_precision_changes_no_step_of_the_chain():
-    posterior = posterior_of("beta_prime", "log", skewed("gamma", 40, seed=1))
-    rng, proposal = np.random.default_rng(0), Proposal.at(find_mode(posterior))
-    tolerance = run_pilot(posterior, proposal, rng, 256).tolerance
-    proposed, thresholds = proposal.draw(rng, 60_000), rng.standard_exponential(60_000)
-    thresholds[0] = np.inf
-    single, double = (screened_ratios(posterior, proposed, flag) for flag in (True, False))
-    exact = metropolis.run_chains(posterior, proposed, double, thresholds, 0.0)
-    assert (metropolis.run_chains(posterior, proposed, single, thresholds, 0.0) != exact).any()
-    assert (
-        metropolis.run_chains(posterior, proposed, single, thresholds, tolerance) == exact
-    ).all()
-
-
 def test_fast_hands_over_what_fails_its_checks(executable, monkeypatch):
     monkeypatch.setattr(fast, "MAX_PARETO_K", -np.inf)
     draws = sample(
@@ -288,7 +272,7 @@ def test_scratch_stays_empty_whatever_the_outcome(executable, tmp_path, monkeypa
         "kill -TERM $$",
         "exit 127",
         "echo GLIBCXX not found; exit 1",
-        "echo x > chain0.csv",
+        "echo x > chain1.csv",
     ],
 )
 def test_trouble_with_the_machine_is_not_a_failed_fit(tmp_path, script):

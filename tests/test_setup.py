@@ -130,7 +130,7 @@ def test_a_short_warm_up_still_learns_a_metric(executable, monkeypatch, warmup):
 
     def run(command, **options):
         result = real(command, **options)
-        text = (options["cwd"] / "chain0.csv").read_text()
+        text = (options["cwd"] / "chain1.csv").read_text()
         metrics.append(text.partition("inverse mass matrix:\n# ")[2].partition("\n")[0])
         return result
 

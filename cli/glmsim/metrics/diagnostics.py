@@ -13,6 +13,7 @@ from scipy import fft, special
 
 from glmsim.numerics.elementary import Array, quiet
 from glmsim.numerics.kernels import kernel
+from glmsim.numerics.sorting import ascending
 
 # Chains that mix well are done within a few lags, which are quicker to sum than to transform.
 _FEW_LAGS = 128
@@ -37,7 +38,7 @@ class Diagnostics(NamedTuple):
 def diagnose(chains: Array) -> Diagnostics:
     """Diagnostics of a chains × draws array; NaN where the draws are constant or not finite."""
     halves = _split(chains)
-    order = halves.argsort(axis=None)
+    order = ascending(halves)
     ordered = halves.take(order) if halves.size == chains.size else np.sort(chains, axis=None)
     least, low, median, high, most = sorted_quantiles(ordered, _LEVELS).tolist()
     if not -math.inf < least < most < math.inf:

@@ -10,6 +10,7 @@ from scipy import special
 
 from glmsim.metrics.diagnostics import sorted_quantiles
 from glmsim.numerics.elementary import Array
+from glmsim.numerics.sorting import ascending
 
 
 class Belief(ABC):
@@ -55,7 +56,7 @@ class Marginal(Belief):
 
     @cached_property
     def _ordered(self) -> Array:
-        return np.sort(self.chains, axis=None)
+        return self.chains.take(ascending(self.chains))
 
     @cached_property
     def moments(self) -> tuple[float, float]:

@@ -55,7 +55,8 @@ def _fit_tails(excess: Array) -> Array:
 
 @quiet
 def pareto_k(log_ratios: Array) -> float:
-    top = np.sort(log_ratios)[-tail_length(len(log_ratios)) - 1 :]
+    first = max(len(log_ratios) - tail_length(len(log_ratios)) - 1, 0)
+    top = np.sort(np.partition(log_ratios, first)[first:])
     ratios = np.exp(top - top[-1], dtype=np.float64)
     return float(_fit_tails(ratios[None, 1:] - ratios[0])[0, 0])
 

@@ -1,13 +1,15 @@
 """Stable elementary functions that keep the precision of their argument.
 
 The fast engine screens its proposals in single precision. NumPy vectorises exp, log and tanh for
-that type on every CPU, but not log1p, expm1 or arctan, and SciPy's gammaln always works in double.
-The single-precision branches here rebuild those from the vectorised ones, three times as fast.
+that type on every CPU, but not log1p, expm1 or arctan. The single-precision branches here rebuild
+those from the vectorised ones, three times as fast.
 """
 
 import math
 from collections.abc import Callable
-from typing import Any
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +18,8 @@ from scipy import special
 from glmsim.numerics.kernels import kernel
 
 Array = NDArray[Any]
+_Given = ParamSpec("_Given")
+_Found = TypeVar("_Found")
 
 LOG_2 = math.log(2)
 HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
@@ -26,8 +30,27 @@ _CANCELS = 0.005
 _FEW = 300  # values, for which a call costs more than the work
 _STIRLING_SERIES = (1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
 
-# Far from the data a density overflows to -inf, which is the right answer.
-quiet = np.errstate(all="ignore")
+_is_quiet = ContextVar("is_quiet", default=False)
+
+
+def quiet(function: Callable[_Given, _Found]) -> Callable[_Given, _Found]:
+    """Far from the data a density overflows to -inf, which is the right answer and no warning.
+
+    Only the outermost of nested calls changes NumPy's state, which is slow.
+    """
+
+    @wraps(function)
+    def wrapped(*arguments: _Given.args, **named: _Given.kwargs) -> _Found:
+        if _is_quiet.get():
+            return function(*arguments, **named)
+        token = _is_quiet.set(True)
+        try:
+            with np.errstate(all="ignore"):
+                return function(*arguments, **named)
+        finally:
+            _is_quiet.reset(token)
+
+    return wrapped
 
 
 def _single(x: Array) -> bool:

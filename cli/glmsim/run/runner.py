@@ -18,8 +18,9 @@ from glmsim.design.slots import chunks
 from glmsim.engines.stan.program import Program
 from glmsim.errors import GlmsimError
 from glmsim.numerics.elementary import Array
+from glmsim.plan.costs import Costs
 from glmsim.run.stop import Stop
-from glmsim.run.worker import Job, work
+from glmsim.run.worker import BATCH_SECONDS, Job, work
 from glmsim.store.record import Study
 from glmsim.store.shards import ShardWriter
 from glmsim.store.software import software
@@ -44,14 +45,14 @@ def run_shards(
     on_row: Callable[[dict[str, Any]], None] = lambda _: None,
 ) -> None:
     """Returns when the fits are done or `stop` is set, with every finished fit saved."""
-    jobs, made_by = _jobs(study, fits, edges), software(program.cmdstan_version)
+    jobs, made_by = _batches(study, fits, edges), software(program.cmdstan_version)
     writers: dict[int, ShardWriter] = {}
     # For each busy worker, its shard and the rows that it still owes.
     busy: dict[Connection, tuple[int, int]] = {}
 
-    def hand_out(connection: Connection, shard: int, job: Job) -> None:
-        connection.send(job)
-        busy[connection] = shard, len(job.model_ids)
+    def hand_out(connection: Connection, shard: int, batch: list[Job]) -> None:
+        connection.send(batch)
+        busy[connection] = shard, sum(len(job.model_ids) for job in batch)
         if shard not in writers:
             writers[shard] = ShardWriter(study, shard, made_by)
 
@@ -72,19 +73,29 @@ def run_shards(
         saved_at = time.monotonic()
         while busy and not stop.signal:
             for connection in cast(list[Connection], wait(list(busy), timeout=0.2)):
-                row = _receive(connection, stop)
-                if row is None:
+                rows = _receive(connection, stop)
+                if rows is None:
                     return
                 shard, owed = busy.pop(connection)
-                writers[shard].unsaved.append(row)
-                on_row(row)
-                if owed > 1:
-                    busy[connection] = shard, owed - 1
+                writers[shard].unsaved += rows
+                for row in rows:
+                    on_row(row)
+                if owed > len(rows):
+                    busy[connection] = shard, owed - len(rows)
                 elif following := next(jobs, None):
                     hand_out(connection, *following)
             if time.monotonic() - saved_at > SAVE_SECONDS:
                 save()
                 saved_at = time.monotonic()
+
+
+def _batches(study: Study, fits: BitMap, edges: Array) -> Iterator[tuple[int, list[Job]]]:
+    size = max(1, int(BATCH_SECONDS / Costs(study.design).by_condition.max()))
+    size = 1 if study.design.methods else size  # the user's own code could take any time
+    for shard, entries in itertools.groupby(_jobs(study, fits, edges), lambda entry: entry[0]):
+        jobs = (job for _, job in entries)
+        while batch := list(itertools.islice(jobs, size)):
+            yield shard, batch
 
 
 def _jobs(study: Study, fits: BitMap, edges: Array) -> Iterator[tuple[int, Job]]:
@@ -98,8 +109,8 @@ def _jobs(study: Study, fits: BitMap, edges: Array) -> Iterator[tuple[int, Job]]
             yield int(shard), Job(int(condition), int(replicate) + 1, models)
 
 
-def _receive(connection: Connection, stop: Stop) -> dict[str, Any] | None:
-    """The next row, or None if the worker went down with a signal that reached us too."""
+def _receive(connection: Connection, stop: Stop) -> list[dict[str, Any]] | None:
+    """The next rows, or None if the worker went down with a signal that reached us too."""
     try:
         message = connection.recv()
     except (EOFError, ConnectionError):

@@ -1,18 +1,25 @@
-"""A worker process: it is sent the design and then datasets, and sends back a row for each fit."""
+"""A worker process: it is sent the design and then datasets, and sends back their fits' rows."""
 
 import contextlib
+import gc
 import multiprocessing
 import os
 import signal
 import tempfile
 import threading
+import time
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
+from glmsim.design.design import Design
+from glmsim.engines.stan.program import Program
 from glmsim.errors import GlmsimError
 from glmsim.fitting import code
 from glmsim.numerics.kernels import compile_kernels
 from glmsim.run.rows import DatasetFitter
+
+# Quick fits travel in batches of about this much work, as a message costs a twentieth of one.
+BATCH_SECONDS = 0.05
 
 
 class Job(NamedTuple):
@@ -41,15 +48,30 @@ def work(connection: Connection) -> None:
                 leaving.callback(signal.signal, signal.SIGTERM, signal.SIG_IGN)
                 if design.glms:  # here, so that no fit is charged for it
                     compile_kernels()
+                gc.freeze()  # or each full collection would walk through every imported library
                 while True:
-                    job: Job = connection.recv()
-                    fitter = DatasetFitter(
-                        design, job.condition, job.replicate, program.executable, program.own
-                    )
-                    for model_id in job.model_ids:
-                        connection.send(fitter.row(model_id))
+                    _fit(connection, design, program, connection.recv())
         except (GlmsimError, OSError, MemoryError) as error:
             connection.send(GlmsimError(str(error) or "a worker ran out of memory"))
+
+
+def _fit(connection: Connection, design: Design, program: Program, jobs: list[Job]) -> None:
+    rows, sent_at = [], time.monotonic()
+    try:
+        for job in jobs:
+            fitter = DatasetFitter(
+                design, job.condition, job.replicate, program.executable, program.own
+            )
+            for model_id in job.model_ids:
+                rows.append(fitter.row(model_id))
+                if time.monotonic() - sent_at > BATCH_SECONDS:
+                    sending, rows, sent_at = rows, [], time.monotonic()
+                    connection.send(sending)
+    except Exception:  # what was finished before it is still saved
+        connection.send(rows)
+        raise
+    if rows:
+        connection.send(rows)
 
 
 def _leave(*_: object) -> None:

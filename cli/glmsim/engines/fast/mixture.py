@@ -84,10 +84,12 @@ class Mixture:
         weights /= weights.sum(axis=1, keepdims=True)
         sizes = 1 / np.einsum("ij,ij->i", weights, weights)
         means = self.means + (sizes / (sizes + dimension))[:, None] * (weights @ z - self.means)
-        centred = (z.T - mean[:, None] for mean in means)
+        # In each part's own standard coordinates, where no rounding can make a variance negative.
+        inverses = np.linalg.inv(self.scales)
+        centred = (to @ (z.T - mean[:, None]) for to, mean in zip(inverses, means, strict=True))
         spreads = np.array([(own * row) @ own.T for own, row in zip(centred, weights, strict=True)])
         trust = (sizes / (sizes + dimension**2))[:, None, None]
-        scales = np.linalg.cholesky(trust * spreads + (1 - trust) * self.scales @ self.scales.mT)
+        scales = self.scales @ np.linalg.cholesky(trust * spreads + (1 - trust) * np.eye(dimension))
         trust = sizes / (sizes + 5)
         return Mixture(self.shape, means, scales, trust * masses + (1 - trust) * self.masses)
 
