@@ -73,6 +73,8 @@ transformed data {
   matrix[N, D + B] eta_matrix = to_matrix(eta_slope, N, D + B);
   matrix[U, D + B] u_matrix = to_matrix(u_slope, U, D + B);
   matrix[P, D + B] normal_matrix = to_matrix(normal_slope, P, D + B);
+  vector[D + B] prior_slope = tilt - normal_matrix' * normal_centre;
+  matrix[D + B, D + B] prior_bend = 0.5 * normal_matrix' * normal_matrix;
   matrix[T, D + B] term_matrix = to_matrix(term_slope, T, D + B);
   int M = edges[C + 1];
   matrix[C + sum(earlier), D + B] spread_matrix = to_matrix(spread_slope, C + sum(earlier), D + B);
@@ -92,7 +94,6 @@ model {
     v = z;
   }
   vector[N] eta = eta_centre + eta_matrix * v;
-  vector[U] u = u_centre + u_matrix * v;
   if (C > 0) {
     vector[2 * M] found = group_effects(e, spread_centre + spread_matrix * v, score_centre + score_matrix * v,
                                         information, edges, earlier, cross, cross_columns, cross_starts);
@@ -101,11 +102,14 @@ model {
   }
   real log_likelihood;
   {% for variant in variants %}
-  {{ "else " if not loop.first }}if (variant == {{ variant.code }}) log_likelihood = {{ variant.call() }};
+  {{ "else " if not loop.first }}if (variant == {{ variant.code }}) { {{ variant.statements() }} }
   {%- endfor %}
 
-  target += log_likelihood + dot_product(tilt, v);
-  if (P > 0) target += -0.5 * dot_self(normal_centre + normal_matrix * v);
+  if (P > 0) {
+    target += log_likelihood + dot_product(v, prior_slope - prior_bend * v);
+  } else {
+    target += log_likelihood + dot_product(tilt, v);
+  }
   for (t in 1 : T) {
     real at = term_centre[t] + dot_product(term_matrix[t]', v);
     target += prior_term(at, term_link[t], term_kernel[t], term_arguments[3 * t - 2 : 3 * t]);

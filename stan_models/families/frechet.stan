@@ -3,5 +3,6 @@ array[] vector frechet_terms(vector y, vector trials) {
 }
 
 real frechet_log_likelihood(data array[] vector terms, vector eta, Shape phi, int link) {
-  return weibull_log_likelihood(terms, eta, -phi, link);
+  Shape[rows(eta)] power = -phi;
+  return weibull_log_likelihood(terms, eta, power, link);
 }

@@ -10,6 +10,6 @@ real ordered_beta_log_likelihood(data array[] vector terms, vector eta, Shape ph
   vector[rows(eta)] under = second - eta;
   // P(between) is P(0) P(1) expm1(second - first).
   return beta_log_likelihood(terms[ : , 1 : inside], between, shape_part(phi, 1, inside), link)
-         - dot_product(terms[3], log1p_exp(over)) - dot_product(terms[4], log1p_exp(under))
+         - dot_product(terms[3], softplus(over)) - dot_product(terms[4], softplus(under))
          + shape_sum(log(expm1(shape_part(second - first, 1, inside))), inside);
 }

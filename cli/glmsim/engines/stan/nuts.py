@@ -44,7 +44,7 @@ class Nuts:
     # The program looks for a runaway only in the iterations that it writes out.
     watch_warmup: bool
     reach: float = 1.5  # of the random starting point
-    digits: int = 6  # enough for draws that are standardised
+    digits: int = 6  # enough for draws that are roughly standardised; 4 if they are known to be
     # A fixed number of steps in each trajectory, in place of NUTS's search for its end.
     steps: int | None = None
 

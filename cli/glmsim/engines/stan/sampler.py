@@ -144,6 +144,6 @@ def _attempts(
         steps = math.ceil(_TRAJECTORY / (0.88 * min(1, (7 / posterior.dimension) ** 0.25)))
         is_free = settings.adapt_delta is None and settings.warmup is None
         if normality > _NEAR_NORMAL and is_free and steps < 2**settings.max_treedepth:
-            yield replace(nuts(20, None), steps=steps, step_size=_TRAJECTORY / steps)
+            yield replace(nuts(20, None), steps=steps, step_size=_TRAJECTORY / steps, digits=4)
         yield nuts(100, FULL_ADAPT_DELTA)
     yield nuts(FULL_WARMUP, FULL_ADAPT_DELTA, learn_metric=True)

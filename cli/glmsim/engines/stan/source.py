@@ -53,17 +53,23 @@ class Variant(NamedTuple):
         """From its name, so that it is the same in every program."""
         return zlib.crc32(str(self).encode()) >> 1
 
-    def call(self) -> str:
+    def statements(self) -> str:
+        """Values get names first, as stanc evaluates an inlined function's argument at each use."""
         family = FAMILIES["normal" if self.family == _LINEAR else self.family]
-        values = [self._value(index, p) for index, p in enumerate(family.parameters)]
-        if "thresholds" in family.true_values():
-            values = ["exp(u)"]
+        kind = "vector[N]" if self.is_varying else "real"
+        values = {f"value{at}": self._value(at, p) for at, p in enumerate(family.parameters)}
+        if is_ordinal := "thresholds" in family.true_values():
+            kind, values = "vector[U]", {"gaps": "exp(u)"}
+        lines = ["vector[U] u = u_centre + u_matrix * v;"] * (self.is_varying or is_ordinal)
+        lines += [f"{kind} {name} = {value};" for name, value in values.items()]
         extras = ["count"] * (self.family == _LINEAR)
         extras += ["inside"] * bool(family.fixed_support and family.fixed_support.atoms)
-        return f"{self}({', '.join(['terms', 'eta', *values, 'link', *extras])})"
+        arguments = ", ".join(["terms", "eta", *values, "link", *extras])
+        return " ".join([*lines, f"log_likelihood = {self}({arguments});"])
 
     def _value(self, index: int, parameter: Parameter) -> str:
-        u = f"u[{index} * N + 1 : {index + 1} * N]" if self.is_varying else f"u[{index + 1}]"
+        u = f"(u_centre[{index + 1}] + dot_product(u_matrix[{index + 1}]', v))"
+        u = f"u[{index} * N + 1 : {index + 1} * N]" if self.is_varying else u
         value = (_CAPPED if parameter.levels_off else _INVERSES[parameter.link.name]).format(u)
         return f"{parameter.lower} + {value}" if parameter.lower else value
 
