@@ -15,9 +15,10 @@ from glmsim.numerics.newton import Mode, find_mode
 RUNAWAY = "runaway posterior"
 RUNAWAY_DETAIL = "some parameters grow without bound at no cost in likelihood"
 SEVERAL_MODES, LONG_TAIL = "several modes", "long tail"
-# In log density, the valleys that plain NUTS crosses in about half of its runs on the paper's data:
-# along a constant, and for each unit of log distance along the coefficients.
-_CONSTANT_BARRIER, _BARRIER = 6.0, 7.0
+# In log density, the valley that plain NUTS crosses in about half of its runs on the paper's data.
+_BARRIER = 5.5
+# A posterior ends where a valley is this deep, or else at its floor.
+_WALL_DEPTH = 7.0
 # A limit that is no lower than this below the peak holds as much mass as it likes.
 _NO_BARRIER = 2.5
 # Below this log(phi - its limit), a family's `runaway_links` are in their limit.
@@ -163,7 +164,8 @@ def _before_plateau(found: Survey, ridge: Ridge, sides: list[int]) -> Survey:
             return replace(found, is_doubtful=True)
         if depths.max() < _BARRIER:
             raise FitError(RUNAWAY, RUNAWAY_DETAIL)
-        ridge = ridge.up_to(ridge.middle + side * int(np.argmax(depths >= _BARRIER)), side)
+        last = int(np.argmax(depths >= min(_WALL_DEPTH, depths.max())))
+        ridge = ridge.up_to(ridge.middle + side * last, side)
         walls.append(Wall(side * ridge.line.row, side * ridge.places[::side][-1]))
     if not walls:
         return found
@@ -204,7 +206,7 @@ def _along_constants(posterior: Posterior, mode: Mode) -> Survey:
             # Once the marginal has risen above the peak again, there is no way back.
             beyond = np.append(outward[:-1] > ridge.heights[valley] + depth + 2, True).argmax()
             escape = Wall(side * row, side * ridge.places[valley::side][beyond])
-            if depth < _CONSTANT_BARRIER:
+            if depth < _BARRIER:
                 is_rising = outward[-1] > ridge.heights.max() - _NO_BARRIER
                 if is_rising or side not in ridge.open_sides:
                     raise FitError(RUNAWAY, RUNAWAY_DETAIL)

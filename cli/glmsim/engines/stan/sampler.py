@@ -30,8 +30,9 @@ from glmsim.model.posterior import Posterior
 FULL_WARMUP, FULL_ADAPT_DELTA = 500, 0.8
 # With few groups, the posterior narrows as their sd falls, and needs shorter steps there.
 _GROUPED_ADAPT_DELTA, _CAREFUL_ADAPT_DELTA = 0.88, 0.95
-# A pilot's efficiency. Above it, a fixed trajectory mixes as well as NUTS.
-_NEAR_NORMAL = 0.5
+# A pilot's efficiencies. Above the second a fixed trajectory mixes as well as NUTS, but below the
+# first only in shorter steps.
+_NEAR_NORMAL, _ROUGHLY_NORMAL = 0.55, 0.2
 # On a standard normal, a little over a quarter turn leaves a draw and its square both uncorrelated.
 _TRAJECTORY = 1.74
 # A fixed trajectory has no warm-up to warn of trouble, so its ESS must be this share of the draws.
@@ -142,8 +143,9 @@ def _attempts(
         return
     if not (found.is_doubtful or found.is_scattered):
         steps = math.ceil(_TRAJECTORY / (0.88 * min(1, (7 / posterior.dimension) ** 0.25)))
+        steps += 0 if normality > _NEAR_NORMAL else (steps + 1) // 2
         is_free = settings.adapt_delta is None and settings.warmup is None
-        if normality > _NEAR_NORMAL and is_free and steps < 2**settings.max_treedepth:
+        if normality > _ROUGHLY_NORMAL and is_free and steps < 2**settings.max_treedepth:
             yield replace(nuts(20, None), steps=steps, step_size=_TRAJECTORY / steps, digits=4)
         yield nuts(100, FULL_ADAPT_DELTA)
     yield nuts(FULL_WARMUP, FULL_ADAPT_DELTA, learn_metric=True)
