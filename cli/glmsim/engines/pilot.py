@@ -37,14 +37,16 @@ class Pilot(NamedTuple):
 
 
 @quiet
-def run_pilot(posterior: Posterior, proposed: Proposed) -> Pilot:
+def run_pilot(
+    posterior: Posterior, proposed: Proposed, most_error: float = _MAX_TOLERANCE
+) -> Pilot:
     if not posterior.likelihood.is_linear:
         values = log_densities(posterior, proposed.theta, single=True)
         ratios = values - proposed.log_density
         probes = (ratios > ratios.max() - 10).nonzero()[0][:_PROBES]
         if probes.size == _PROBES:
             errors = posterior.log_density(proposed.theta[probes]) - values[probes]
-            if (tolerance := 3 * float(np.abs(errors).max()) + 5e-5) < _MAX_TOLERANCE:
+            if (tolerance := 3 * float(np.abs(errors).max()) + 5e-5) < most_error:
                 return Pilot(proposed, ratios, tolerance)
     values = log_densities(posterior, proposed.theta, single=False)
     return Pilot(proposed, values - proposed.log_density, 0.0)

@@ -1,5 +1,8 @@
 """What fits are expected to cost."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 from pyroaring import BitMap
 
@@ -7,20 +10,19 @@ from glmsim.design.design import Design
 from glmsim.design.slots import chunks
 from glmsim.distributions.families import FAMILIES
 from glmsim.distributions.links import LINKS
+from glmsim.engines.fast.surrogate import MAX_DIMENSION
 from glmsim.fitting.estimands import COEFFICIENT
 from glmsim.fitting.metrics import METRICS
+from glmsim.formula.formula import GroupTerm
+from glmsim.model.model import Model
 from glmsim.numerics.elementary import Array
+from glmsim.plan.widths import Widths
 
-# CPU seconds for 4,000 draws: fixed, and for each observation at a family cost of 1.
-# Fitted to `make bench`; docs/performance.md has the hardware.
-_COST = {"cmdstan": (0.045, 6e-4), "fast": (0.003, 3.5e-5)}
-# The user's own code could cost anything. These are a plain Stan program, and a quick estimator.
-_COST |= {"stan": (0.1, 3e-3), "python": (0.003, 1e-5)}
-# Over n²: under flat priors, small samples send some fits to a full run of CmdStan.
-_RUNAWAY_COST = 12.0
+# All are CPU seconds for 4,000 draws, fitted to `make bench`; docs/performance.md has the hardware.
+# The user's own code could cost anything. These are a plain Stan program and a quick estimator:
+# fixed, and for each row.
+_STAN_COST, _PYTHON_COST = (0.1, 3e-3), (0.003, 1e-5)
 _KFOLD_FITS = 10
-# How many times dearer group effects make a fit.
-_INTEGRATED_COST, _GROUPED_COST, _HANDED_OVER_COST = 4.0, 3.0, 100.0
 
 
 class Costs:
@@ -29,7 +31,7 @@ class Costs:
     def __init__(self, design: Design) -> None:
         self._slots = slots = design.slots
         sizes, self._size_of = np.unique([c.n for c in design.conditions], return_inverse=True)
-        self._by_size = _fit_seconds(design, sizes[:, None])
+        self._by_size = _fit_seconds(design, sizes)
         self.by_condition = (self._by_size @ slots.patterns.T)[self._size_of, slots.pattern_of]
         self.total = float(self.by_condition.sum()) * design.replicates
 
@@ -42,38 +44,64 @@ class Costs:
 
 def _fit_seconds(design: Design, rows: Array) -> Array:
     """Sample sizes × models."""
-    length = design.settings.chains * (design.settings.draws + (design.settings.warmup or 0)) / 4000
-    known = dict(zip(design.glms, _glm_seconds(design, rows).T if design.glms else (), strict=True))
+    settings, widths = design.settings, Widths.of(design)
+    length = settings.chains * (settings.draws + (settings.warmup or 0)) / 4000
+    sampling = _fast_seconds if settings.engine == "fast" else _cmdstan_seconds
+    fits = 1 + _KFOLD_FITS * ("kfold" in design.metrics)
+    extras = rows * sum(METRICS[name].cost for name in design.metrics)
+    extras = extras + rows * 2e-5 * (design.aims.estimands != (COEFFICIENT,))
+    known = {
+        key: (fits * sampling(_Work.of(model, widths), rows) + extras) * (0.1 + 0.9 * length)
+        for key, model in design.glms.items()
+    }
     for key, method in design.methods.items():
-        fixed, per_row = _COST["stan" if method.is_stan else "python"]
-        known[key] = (fixed + per_row * rows[:, 0]) * (length if method.is_stan else 1)
+        fixed, per_row = _STAN_COST if method.is_stan else _PYTHON_COST
+        known[key] = (fixed + per_row * rows) * (length if method.is_stan else 1)
     return np.column_stack([known[key] for key in design.models])
 
 
-def _glm_seconds(design: Design, rows: Array) -> Array:
-    settings = design.settings
-    fixed, per_row = _COST[settings.engine]
-    families = [FAMILIES[model.family] for model in design.glms.values()]
-    links = [LINKS[model.link] for model in design.glms.values()]
-    is_linear = np.array([f.is_linear(link) for f, link in zip(families, links, strict=True)])
-    is_varying = np.array([bool(model.formula.parts) for model in design.glms.values()])
-    is_linear &= ~is_varying
-    weights = np.where(is_linear, 0.02, [family.cost for family in families]) * (1 + is_varying)
-    is_grouped = np.array([bool(model.formula.groups) for model in design.glms.values()])
-    if settings.engine == "fast":  # which hands all but one plain term to CmdStan
-        is_simple = [
-            len(m.formula.groups) == 1 and not m.formula.groups[0].effects.terms
-            for m in design.glms.values()
-        ]
-        slower = np.where(is_linear | is_simple, _INTEGRATED_COST, _HANDED_OVER_COST)
-    else:
-        slower = np.array(_GROUPED_COST)
-        weights = np.where(is_grouped, weights.clip(0.5), weights)
-    is_prone = ~is_linear & [model.prior.base == "flat" for model in design.glms.values()]
-    sampling = fixed + per_row * rows * weights + is_prone * _RUNAWAY_COST / rows.clip(12) ** 2
-    sampling *= np.where(is_grouped, slower, 1)
-    sampling *= 1 + _KFOLD_FITS * ("kfold" in design.metrics)
-    extras = rows * sum(METRICS[name].cost for name in design.metrics)
-    extras = extras + rows * 2e-5 * (design.aims.estimands != (COEFFICIENT,))
-    length = settings.chains * (settings.draws + (settings.warmup or 0)) / 4000
-    return (sampling + extras) * (0.1 + 0.9 * length)
+class _Work(NamedTuple):
+    """What a model's cost turns on."""
+
+    density: float  # of a row, relative to the gamma's; 0 where sufficient statistics will do
+    coefficients: int
+    parameters: int  # other than mu
+    has_atoms: bool
+    is_flat: bool
+    groups: Sequence[GroupTerm]
+
+    @classmethod
+    def of(cls, model: Model, widths: Widths) -> "_Work":
+        family, link, formula = FAMILIES[model.family], LINKS[model.link], model.formula
+        is_linear = family.is_linear(link) and not formula.parts
+        return cls(
+            0.0 if is_linear else family.cost * (1 + 0.7 * len(formula.parts)),
+            widths.coefficients(formula),
+            len(family.parameters) + 2 * ("thresholds" in family.true_values()),
+            bool(family.support(link).atoms),
+            model.prior.base == "flat",
+            formula.groups,
+        )
+
+
+def _cmdstan_seconds(work: _Work, rows: Array) -> Array:
+    # Stan's special functions are not vectorised, and it skips most of the work at an atom.
+    per_row = 1.4e-4 * work.density**1.35 * (0.55 if work.has_atoms else 1)
+    if work.groups:
+        return 0.12 + 3 * max(per_row, 1.5e-4) * rows
+    return (0.036 + per_row * rows) * (0.86 + work.coefficients / 24) + 0.005 * bool(
+        per_row
+    ) * work.parameters**2
+
+
+def _fast_seconds(work: _Work, rows: Array) -> Array:
+    fixed = 0.0013 + 1.4e-4 * work.coefficients
+    if not work.density:
+        return (fixed + 4e-7 * rows) * (2 if work.groups else 1)
+    if len(work.groups) > 1 or any(term.effects.terms for term in work.groups):
+        return _cmdstan_seconds(work, rows)  # to which it hands all but one plain term
+    has_surrogate = work.coefficients + work.parameters <= MAX_DIMENSION
+    per_row = work.density * (2.2e-6 if has_surrogate else 2e-5) * (10 if work.groups else 1)
+    # Further parameters, few rows and flat priors all call for dearer proposals.
+    skew = (0.3 + work.parameters**1.5) * (1 + (1 + work.is_flat) * (30 / rows.clip(12)) ** 2)
+    return fixed + 9e-4 * skew + per_row * rows

@@ -1,13 +1,9 @@
 """How much memory to ask Slurm for. `make bench-scale` sets these figures against real peaks."""
 
-import contextlib
 import math
 
 from glmsim.design.design import Design
-from glmsim.errors import InputError
-from glmsim.formula.frame import Frame
-from glmsim.generators.dataset import Dataset
-from glmsim.numerics.streams import stream
+from glmsim.plan.widths import Widths
 
 # In MB: the process that saves, and a worker before its first fit.
 _PARENT, _WORKER = 600, 400
@@ -19,27 +15,16 @@ _UNKNOWN_COLUMNS = 30
 
 
 def task_megabytes(design: Design, workers: int) -> int:
-    condition = max(design.conditions, key=lambda condition: condition.n)
-    generator, columns, table = design.generator, _UNKNOWN_COLUMNS, {}
-    effects = (
-        condition.n
-        / 2
-        * bool(generator.own_code and any(m.formula.groups for m in design.glms.values()))
-    )
-    if not generator.own_code:  # which must not be run here
-        table = (
-            generator.own_rows
-            or Dataset(generator, condition, 1).candidates(stream("memory"), 500)[0]
-        )
-        columns = 1
-        for formula in {model.formula for model in design.glms.values()}:
-            with contextlib.suppress(InputError, KeyError):
-                frame = Frame(formula, table, generator.levels)
-                columns = max(columns, len(frame.names))
-                shares = (len(g.terms) * g.count / len(frame.rows) for g in frame.rows.groups)
-                effects = max(effects, condition.n * sum(shares))
+    n, widths = max(condition.n for condition in design.conditions), Widths.of(design)
+    frames = widths.frames.values()
+    columns = max((len(frame.names) for frame in frames), default=1)
+    shares = (sum(len(g.terms) * g.count for g in f.rows.groups) / len(f.rows) for f in frames)
+    effects = n * max(shares, default=0.0)
+    if design.generator.own_code:
+        columns = _UNKNOWN_COLUMNS
+        effects = n / 2 * any(model.formula.groups for model in design.glms.values())
     draws = design.settings.chains * (design.settings.draws + (design.settings.warmup or 0))
-    fit = condition.n * (_ROW_BYTES + _MATRIX_BYTES * columns + _DATA_BYTES * len(table))
+    fit = n * (_ROW_BYTES + _MATRIX_BYTES * columns + _DATA_BYTES * widths.variables)
     fit += draws * _DRAW_BYTES * (columns + _DIAGNOSTIC_ENTRIES)
     fit += math.ceil(draws * effects * _EFFECT_BYTES)
     return _PARENT + workers * (_WORKER + math.ceil(fit / 2**20))

@@ -67,7 +67,8 @@ class Family(ABC):
     centre: ClassVar[str] = "mean"
     # Links under which flat priors let the coefficients grow without bound as phi nears its limit.
     runaway_links: ClassVar[tuple[str, ...]] = ()
-    # CPU per density evaluation, relative to the gamma family; sizes shards.
+    # CPU per density evaluation, relative to the gamma family. It sizes shards, and tells the
+    # fast engine which short cuts repay their overhead.
     cost: ClassVar[float] = 1.0
 
     phi: Array

@@ -17,7 +17,7 @@ class Beta(Family):
 
     name = "beta"
     fixed_support = UNIT
-    cost = 2.5
+    cost = 2.8
 
     def _shapes(self) -> tuple[Array, Array]:
         mu, rest = self.link.split(self.eta)

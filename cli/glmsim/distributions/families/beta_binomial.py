@@ -20,7 +20,7 @@ class BetaBinomial(Binomial):
 
     name = "beta_binomial"
     parameters = (OVERDISPERSION,)
-    cost = 6.0
+    cost = 5.3
 
     def _log_density(self, y: Response) -> Array:
         mu, rest = self.link.split(self.eta)

@@ -17,7 +17,7 @@ class Binomial(Discrete):
     name = "binomial"
     parameters: ClassVar[tuple[Parameter, ...]] = ()
     has_trials = True
-    cost = 2.0
+    cost = 1.8
 
     @classmethod
     def links(cls) -> list[str]:

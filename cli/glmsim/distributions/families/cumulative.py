@@ -28,7 +28,7 @@ class Cumulative(Discrete):
     fixed_support = Support(-np.inf, np.inf, is_discrete=True)
     parameters: ClassVar[tuple[Parameter, ...]] = ()
     centre = "latent"
-    cost = 4.0
+    cost = 3.5
     levels: ClassVar[Array]
 
     @classmethod

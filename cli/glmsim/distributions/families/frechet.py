@@ -16,7 +16,7 @@ class Frechet(Weibull):
     aliases = ("inverse_weibull",)
     parameters = (Parameter("phi", lower=1.0),)
     runaway_links = ("softplus",)
-    cost = 1.5
+    cost = 1.2
 
     @property
     def power(self) -> Array:

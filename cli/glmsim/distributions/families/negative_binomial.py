@@ -21,7 +21,7 @@ class NegativeBinomial(Discrete):
     name = "negative_binomial"
     aliases = ("negbinomial", "negbin", "nbinom")
     parameters = (OVERDISPERSION,)
-    cost = 2.5
+    cost = 2.1
 
     def _log_density(self, y: Response) -> Array:
         odds = self.mu / self.phi

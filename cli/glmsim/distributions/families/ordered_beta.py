@@ -20,7 +20,7 @@ class OrderedBeta(Inflated):
     fixed_support = CLOSED_UNIT
     core_family = Beta
     parameters = (PHI, *CUTPOINTS)
-    cost = 5.0
+    cost = 6.0
 
     @classmethod
     def links(cls) -> list[str]:

@@ -19,7 +19,7 @@ class Poisson(Discrete):
 
     name = "poisson"
     parameters = ()
-    cost = 0.8
+    cost = 0.9
 
     def _log_density(self, y: Response) -> Array:
         # Measured from mu = y, so that large counts do not cancel.

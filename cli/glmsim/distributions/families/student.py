@@ -21,7 +21,7 @@ class Student(Family):
     fixed_support = REAL
     parameters = (PHI, NU)
     centre = "median"
-    cost = 1.6
+    cost = 1.4
 
     @classmethod
     def links(cls) -> list[str]:

@@ -15,6 +15,7 @@ class Weibull(Family):
 
     name = "weibull"
     fixed_support = POSITIVE
+    cost = 1.2
 
     @property
     def power(self) -> Array:

@@ -10,4 +10,4 @@ class ZeroInflatedPoisson(ZeroInflated):
     aliases = ("zip",)
     core_family = Poisson
     parameters = (*Poisson.parameters, ZI)
-    cost = 3.0
+    cost = 2.4

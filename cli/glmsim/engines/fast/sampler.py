@@ -11,7 +11,7 @@ from glmsim.engines.draws import Draws, Settings, Weighted
 from glmsim.engines.fast.metropolis import run_chains
 from glmsim.engines.fast.mixture import Mixture
 from glmsim.engines.fast.screen import Screen
-from glmsim.engines.fast.surrogate import Surrogate, design_size
+from glmsim.engines.fast.surrogate import MAX_NOISE, Surrogate, design_size
 from glmsim.engines.pilot import Pilot, run_pilot
 from glmsim.engines.proposal import (
     Funnel,
@@ -92,7 +92,8 @@ def _attempts(
     proposal = Proposal(Funnel.at(posterior, found.mode), dimension, usual_freedom(dimension))
     if not ridges:
         needed = design_size(posterior, count)
-        pilot = run_pilot(posterior, proposal.place(standard_points(dimension, needed or size)))
+        placed = proposal.place(standard_points(dimension, needed or size))
+        pilot = run_pilot(posterior, placed, MAX_NOISE) if needed else run_pilot(posterior, placed)
         if pilot.is_usable and efficiency(pilot.log_ratios) > _GOOD:
             surrogate = Surrogate.fitted(pilot) if needed else None
             yield _Attempt(proposal.refit(pilot.proposed, pilot.log_ratios), pilot, 1, surrogate)

@@ -11,11 +11,13 @@ from glmsim.model.posterior import Posterior
 from glmsim.numerics import quartic
 from glmsim.numerics.elementary import Array
 
-_MAX_DIMENSION = 9
+MAX_DIMENSION = 9
 # The largest error in a run is about this many sds of the pilot's residuals.
 _SAFETY = 9.0
 # With larger residuals, it would leave most decisions open.
 _MAX_RESIDUAL = 0.004
+# Where single precision errs by more, a pilot in double costs less than the looser bound would.
+MAX_NOISE = 0.005
 # It is used up to half as far again as its points, if its bound there is still this small.
 _FARTHER, _SMALL_ERROR = 1.5**5, 0.5
 # What it costs to use, in densities of one gamma observation.
@@ -40,7 +42,7 @@ def design_size(posterior: Posterior, proposals: int) -> int:
     # More points make it a little better, which matters only where the rows are few.
     size = max(160, int((1.6 if cost > 600 else 2.0) * quartic.term_count(posterior.dimension)))
     is_worthwhile = cost * (0.8 * proposals - size) > _OVERHEAD
-    return size if posterior.dimension <= _MAX_DIMENSION and is_worthwhile else 0
+    return size if posterior.dimension <= MAX_DIMENSION and is_worthwhile else 0
 
 
 @cache

@@ -29,6 +29,7 @@ _CRASHES = {signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE}
 _FAILURES = {1, 70, 78}
 _NO_STEP_SIZE = "Exception initializing step size"
 _COMMENT = re.compile(rb"\n#.*")
+_BLOCK_BYTES = 2**26  # no row is longer
 _STAN_WINDOWS = 75 + 25 + 50  # its default stages of adaptation
 
 
@@ -88,7 +89,7 @@ def run_nuts(
     with tempfile.TemporaryDirectory(prefix="glmsim-fit-") as scratch:
         folder = Path(scratch)
         (folder / "data.json").write_text(json.dumps(data))
-        first, tables = "accept_stat__" if nuts.steps else "divergent__", []
+        first, paths = "accept_stat__" if nuts.steps else "divergent__", []
         for chains in nuts.batches:
             outputs = [f"chain{chain}.csv" for chain in chains]
             # Progress goes to a pipe, so that the program dies of SIGPIPE if this process is
@@ -104,8 +105,8 @@ def run_nuts(
                 text=True,
             )
             _raise_for_status(result, cpu_limit)
-            tables += [_read(folder / name, [first, *columns], nuts) for name in outputs]
-    table = np.array(tables)
+            paths += [folder / name for name in outputs]
+        table = _read(paths, [first, *columns], nuts)
     # As in NUTS, a trajectory has diverged where its energy is out by many hundreds.
     diverged = table[..., 0] == 0 if nuts.steps else table[..., 0]
     return table[..., 1:], int(diverged.sum())
@@ -129,23 +130,27 @@ def _raise_for_status(result: subprocess.CompletedProcess[str], cpu_limit: float
         raise GlmsimError(f"CmdStan was stopped, or could not run (status {status}): {last_words}")
 
 
-def _read(path: Path, columns: list[str], nuts: Nuts) -> Array:
-    cut_short = GlmsimError(f"CmdStan could not write all of {path}; is that disk full?")
-    text = path.read_bytes()
-    rows = _COMMENT.sub(b"", b"\n" + text).strip()
-    header, written = rows[: rows.find(b"\n")], nuts.draws + nuts.warmup * nuts.watch_warmup
-    if b"(Total)" not in text[-300:] or rows.count(b"\n") != written:
-        raise cut_short
+def _read(paths: list[Path], columns: list[str], nuts: Nuts) -> Array:
+    """Chains × draws × columns. All are parsed in one call, which costs more than a chain does."""
+    cut_short = GlmsimError(f"CmdStan could not write all of {paths[0].parent}; is that disk full?")
+    bodies, written = [], nuts.draws + nuts.warmup * nuts.watch_warmup
+    for path in paths:
+        text = path.read_bytes()
+        header, _, body = _COMMENT.sub(b"", b"\n" + text).strip().partition(b"\n")
+        if b"(Total)" not in text[-300:] or body.count(b"\n") + 1 != written:
+            raise cut_short
+        bodies.append(body)
     if not set(columns) <= set(header.decode().split(",")):
         raise LookupError(columns)
     try:
         table = pyarrow.csv.read_csv(
-            pyarrow.py_buffer(rows),
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text)),
+            pyarrow.py_buffer(b"\n".join([header, *bodies])),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES),
             convert_options=pyarrow.csv.ConvertOptions(
                 include_columns=columns, column_types=dict.fromkeys(columns, pyarrow.float64())
             ),
         )
     except pyarrow.ArrowInvalid:
         raise cut_short from None
-    return np.asarray(table.to_batches()[0].to_tensor(null_to_nan=True))[-nuts.draws :]
+    rows = np.concatenate([batch.to_tensor(null_to_nan=True) for batch in table.to_batches()])
+    return rows.reshape(len(paths), written, -1)[:, -nuts.draws :]
