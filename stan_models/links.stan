@@ -2,17 +2,12 @@
 // keep the vector as one autodiff node.
 // An inlined argument is evaluated at each use, so callers give it a name first.
 
-// log(1 + exp(x)) to within 1e-16, up to x = 709, in a third of the time of log1p_exp. stanc would
-// put that function back if the 1 came first.
-vector plain_softplus(vector x) {
-  return log(exp(x) + 1);
-}
-
 vector softplus(vector x) {
   vector[rows(x)] found;
   // Whether all lie from -12 to 700. stanc cannot keep a vector whole through min or max.
   if (norm1(x + 12) + norm1(x - 700) < 712.0 * rows(x) + 1) {
-    found = plain_softplus(x);
+    // Good to 1e-16, in half the time. stanc would put log1p_exp back if the 1 came first.
+    found = log(exp(x) + 1);
   } else {
     found = log1p_exp(x);
   }

@@ -20,6 +20,7 @@ from glmsim.engines.proposal import AffineMap
 from glmsim.engines.stan import sampler as cmdstan
 from glmsim.engines.stan import source, toolchain
 from glmsim.engines.stan.data import stan_data
+from glmsim.engines.stan.nuts import Nuts, run_nuts
 from glmsim.engines.survey import Survey
 from glmsim.errors import FitError, GlmsimError
 from glmsim.metrics.diagnostics import ess_mean
@@ -78,7 +79,7 @@ def assert_one_density(executable, posterior, folder, near=None):
 
 @pytest.mark.parametrize(("family", "link"), PAIRS)
 def test_stan_and_python_have_one_density(executable, tmp_path, family, link):
-    table = simulated(family, link, n=200)
+    table = simulated(family, link, n=201)
     models = [("y ~ x + offset(0.2 * z)", FLAT), *((text, WEAK) for text in formulas(family))]
     for formula, prior in models:
         both = (posterior_of(family, link, table, formula, one) for one in (prior, WEAK))
@@ -98,6 +99,19 @@ def test_stan_and_python_have_one_prior(executable, tmp_path, priors):
     for formula in formulas("hurdle_gamma"):
         posterior = posterior_of("hurdle_gamma", "log", table, formula, prior)
         assert_one_density(executable, posterior, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("family", "link", "scale"),
+    [("gamma", "softplus", 1e-9), ("gamma", "softplus", 1e4), ("negative_binomial", "log", 1e6)],
+)
+def test_stan_and_python_have_one_density_in_odd_units(executable, tmp_path, family, link, scale):
+    table = simulated(family, link)
+    posterior = posterior_of(family, link, table | {"y": scale * table["y"]}, prior=WEAK)
+    mode, z = find_mode(posterior), np.random.default_rng(0).normal(0, 1.2, (12, 4))
+    whitening = AffineMap(mode.theta, mode.scale)
+    stan = stan_log_density(executable, posterior, whitening, z, tmp_path)
+    assert np.ptp(stan[:, 0] - posterior.log_density(whitening(z)[0])) < 1e-5
 
 
 @pytest.mark.parametrize("variant", sorted(source.every_variant()), ids=str)
@@ -179,6 +193,19 @@ def test_a_stated_prior_gives_the_conjugate_posterior(executable, engine):
     assert values.std() == pytest.approx(precision**-0.5, rel=0.08)
 
 
+def test_fast_keeps_no_chain_that_rested_on_one_point(executable, monkeypatch):
+    family = "zero_inflated_negative_binomial"
+    posterior = posterior_of(family, "log", simulated(family, "log", n=40), prior=WEAK)
+
+    def longest_stay():
+        runs = (sample(posterior, executable, seed, engine="fast") for seed in range(25))
+        return max(np.unique(run.theta[..., 0], return_counts=True)[1].max() for run in runs)
+
+    assert longest_stay() <= 60
+    monkeypatch.setattr(fast, "_STAY_SHARE", 1.0)
+    assert longest_stay() > 60
+
+
 def test_fast_hands_over_what_fails_its_checks(executable, monkeypatch):
     monkeypatch.setattr(fast, "MAX_PARETO_K", -np.inf)
     draws = sample(
@@ -245,6 +272,37 @@ def test_stated_settings_reach_cmdstan(executable, monkeypatch):
     )
     assert draws.theta.shape == (3, 700, 4)
     assert {"num_warmup=333", "engaged=1", "delta=0.93", "max_depth=7"} <= set(commands[0])
+
+
+def test_a_fixed_trajectory_that_mixes_badly_gives_way_to_nuts(executable, monkeypatch):
+    commands, real = [], subprocess.run
+    monkeypatch.setattr(
+        subprocess, "run", lambda command, **kw: commands.append(command) or real(command, **kw)
+    )
+
+    def engines_used():
+        commands.clear()
+        draws = sample(posterior_of("gamma", "log", simulated("gamma", "log")), executable)
+        assert draws.mixed_well
+        assert not np.array_equal(*draws.theta)
+        return ["static" if "engine=static" in command else "nuts" for command in commands]
+
+    assert engines_used() == ["static", "static"]
+    monkeypatch.setattr(cmdstan, "_TRAJECTORY", 0.3)
+    assert engines_used() == ["static", "static", "nuts"]
+
+
+def test_a_fixed_trajectory_counts_its_divergences(executable):
+    posterior = posterior_of("gamma", "log", simulated("gamma", "log"))
+    mode = find_mode(posterior)
+    data = stan_data(posterior, AffineMap(mode.theta, mode.scale), Survey(None))
+
+    def divergences(step_size):
+        nuts = Nuts(2, 200, 0, None, step_size, 10, False, False, steps=4)
+        return run_nuts(executable, data, nuts, 1, 10, ["z.1"])[1]
+
+    assert divergences(0.5) == 0
+    assert divergences(4.0) > 350
 
 
 def test_one_chain_works(executable):

@@ -131,6 +131,16 @@ def test_a_mixture_has_scipys_density():
     assert np.ptp(proposed.log_density - expected) < 1e-9
 
 
+def test_a_mixture_with_a_part_as_thin_as_a_needle_can_be_refitted():
+    rng, needle = np.random.default_rng(0), np.tril(np.full((3, 3), 1e-7)) + np.array([1e4, 0, 0])
+    scales = np.array([np.eye(3), needle])
+    mixture = Mixture(AffineMap(np.zeros(3), np.eye(3)), np.zeros((2, 3)), scales, np.ones(2) / 2)
+    for _ in range(5):
+        proposed = mixture.draw(rng, 2000)
+        mixture = mixture.refit(proposed, np.zeros(2000))
+    assert 0.1 < np.diag(mixture.scales[1]).prod() / np.diag(needle).prod() < 30
+
+
 @pytest.mark.parametrize("kind", ["funnel", "ridge", "mixture"])
 def test_every_proposal_weighs_a_known_normal_rightly(kind):
     """Which it can do only if its points follow the density that it states."""

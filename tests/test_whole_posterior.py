@@ -1,12 +1,16 @@
 """Both engines find plateaus, long tails and second modes, against a grid."""
 
+import contextlib
+
 import numpy as np
 import polars as pl
 import pytest
 from scipy import integrate, special, stats
 
 import glmsim as api
-from glmsim.engines import survey
+import plain_stan
+from common import paper_config
+from glmsim.engines import dispatch, survey
 from glmsim.engines.fast import sampler as fast
 from glmsim.errors import FitError
 from glmsim.model.prior_spec import WEAK
@@ -64,6 +68,30 @@ def test_under_a_flat_prior_the_engines_exclude_alike(executable):
         assert first.get("failure") == second.get("failure")
         assert first.get("q50") == pytest.approx(second.get("q50"), abs=0.05)
     assert 5 < sum("failure" in row for _, row in quick) < 28
+
+
+def test_a_posterior_behind_a_valley_is_the_near_side_that_plain_nuts_finds(executable):
+    compared = 0
+    for table, row in plateau_rows("fast", "flat", executable, [2, 5, 12, 13, 19, 30]):
+        posterior = posterior_of("normal", "log", table, "y ~ x")
+        assert survey.survey(posterior, [1]).walls
+        x = posterior.likelihood.basis.x
+        with contextlib.suppress(RuntimeError, TimeoutError):
+            draws, _ = plain_stan.sample("normal", "log", x, table["y"])
+            if draws.min() > -10:  # it stayed on this side
+                compared += 1
+                found = row["q025"], row["q50"], row["q975"]
+                assert found == pytest.approx(np.quantile(draws, [0.025, 0.5, 0.975]), abs=0.1)
+    assert compared > 2
+
+
+def test_an_sd_that_rests_on_where_the_posterior_was_cut_is_not_reported(executable, monkeypatch):
+    design = expand(paper_config("positive", 30), engine="fast").design
+    fitter = DatasetFitter(design, 48, 1, executable)
+    assert fitter.row("da0ee1a3a3")["failure"] == "runaway posterior"
+    monkeypatch.setattr(dispatch, "_TAIL_HEAVY", np.inf)
+    row = fitter.row("da0ee1a3a3")
+    assert row["sd"] > 3 * (row["q75"] - row["q25"])
 
 
 @both_engines

@@ -21,9 +21,9 @@ def setup() -> None:
     Example:
       GLMSIM_HOME=/shared/me/glmsim glmsim setup
     """
-    from glmsim.engines import dispatch  # noqa: F401  (it imports every kernel)
     from glmsim.engines.stan import program, source
     from glmsim.numerics.kernels import compile_kernels
+    from glmsim.run import worker  # noqa: F401  (it imports every kernel)
 
     ready = program.holding(source.every_variant())
     compile_kernels()

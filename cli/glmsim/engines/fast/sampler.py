@@ -35,6 +35,9 @@ _GOOD, _FAIR, _POOR = 0.65, 0.55, 0.3
 _MAX_THINNING = 8
 _MAX_PROPOSALS = 2_000_000  # for memory's sake; a longer run is not thinned
 _MAX_RIDGES = 3
+# A chain that rests on one point for more draws than both has missed a tail, perhaps of a parameter
+# that the diagnostics do not watch.
+_LONGEST_STAY, _STAY_SHARE = 40, 0.015
 
 
 class _Attempt(NamedTuple):
@@ -68,6 +71,8 @@ def sample(
         if not (k := pareto_k(screen.ratios)) < MAX_PARETO_K:
             continue
         kept = states.reshape(settings.chains, length)[:, ::thinning][:, -settings.draws :]
+        if np.bincount(kept.ravel()).max() > max(_LONGEST_STAY, _STAY_SHARE * count):
+            continue
         theta = proposed.theta.T.take(kept, axis=1).transpose(1, 2, 0)
         draws = Draws.judged(posterior, watched, theta, "fast", pareto_k=k)
         if draws.mixed_well and found.is_scattered:
