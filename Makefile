@@ -42,6 +42,7 @@ bench: .venv/dev-ready
 	$(BIN)/python benchmarks/wide.py
 	$(BIN)/python benchmarks/groups.py speed
 	$(BIN)/python benchmarks/questions.py
+	$(BIN)/python benchmarks/scale.py metrics rows report
 
 bench-groups: .venv/ready
 	$(BIN)/python benchmarks/groups.py

@@ -146,6 +146,12 @@ def metrics():
     )
 
 
+def report():
+    timed("run", UNIT, "-o", FOLDER / "report", "--engine", "fast", "--replicates", 2)
+    commands = ("summarize", "report")
+    show("6,912 fits", table({name: timed(name, FOLDER / "report") for name in commands}))
+
+
 def memory():
     """What a one-worker task asks Slurm for, against the peak of all its processes together."""
     wide = {"formula": "y ~ x + poly(z1, 20) + poly(z2, 20)"}
@@ -208,7 +214,8 @@ def slurm():
 
 if __name__ == "__main__":
     parts = {
-        part.__name__: part for part in (start, workers, results, rows, metrics, memory, slurm)
+        part.__name__: part
+        for part in (start, workers, results, rows, metrics, report, memory, slurm)
     }
     shutil.rmtree(FOLDER, ignore_errors=True)
     FOLDER.mkdir(parents=True)

@@ -29,12 +29,11 @@ from scenarios import Scenario
 # By n: the baseline's sample of replicate 1, and the replicates that each engine runs. At n = 100
 # the engines run the whole design; otherwise the sample's cells, often enough to be a real study.
 SAMPLES = {30: {"per_condition": 2}, 100: {"per_condition": 2}, 1000: {"every": 2}}
-REPLICATES = {"cmdstan": {30: 5, 100: 1, 1000: 2}, "fast": {30: 60, 100: 5, 1000: 100}}
-# Under flat priors, as the paper's are.
-COUNTS = [
-    Scenario(family, prior="flat") for family in ("bernoulli", "poisson", "negative_binomial")
-]
-COUNT_FITS = {"baseline": 60, "cmdstan": 600, "fast": 15_000}
+REPLICATES = {"cmdstan": {30: 5, 100: 1, 1000: 2}, "fast": {30: 60, 100: 20, 1000: 100}}
+# A flat prior on the negative binomial's phi leaves no proper posterior, so it also gets `weak`.
+COUNTS = [Scenario(name, prior="flat") for name in ("bernoulli", "poisson", "negative_binomial")]
+COUNTS.append(Scenario("negative_binomial"))
+COUNT_FITS = {"baseline": 50, "cmdstan": 600, "fast": 10_000}
 COLUMNS = ["fit_id", "model", "cpu", "converged", "ess_bulk", "ess_tail"]
 
 
@@ -95,7 +94,10 @@ def report(title, tools):
     for other in rest:
         first = first.join(other, on=["design", "model"])
     # Every family and link has the same share of the paper's fits.
-    models = first.drop_nulls().with_columns(family=pl.col("model").str.split(":").list.first())
+    family, design = pl.col("model").str.split(":").list.first(), pl.col("design")
+    models = first.drop_nulls().with_columns(
+        family=pl.when(design.is_in(DESIGNS)).then(family).otherwise(design)
+    )
     families = models.group_by("family").agg(pl.col(list(tools)).mean()).sort("family")
     overall = models.select(pl.lit("all").alias("family"), pl.col(list(tools)).mean())
     ratios = [(pl.col("baseline") / pl.col(engine)).alias(f"× {engine}") for engine in REPLICATES]

@@ -69,7 +69,8 @@ def leave_one_out(log_likelihood: Array, relative_efficiency: float = 1.0) -> tu
     """
     draws = log_likelihood.shape[1]
     length = tail_length(draws, relative_efficiency)
-    ordered = np.sort(log_likelihood, axis=1)
+    ordered = np.partition(log_likelihood, length, axis=1)
+    ordered[:, :length].sort(axis=1)
     lowest = ordered[:, :1]
     # The ratios are 1 / likelihood, scaled so that the largest is 1.
     ratios = np.exp(lowest - ordered)

@@ -40,14 +40,17 @@ class Response:
     def by_value(self, function: Callable[[Array, Array], Array], parameter: Array) -> Array:
         """`function(y, parameter)` in double precision, once for each distinct y if it can be."""
         parameter = parameter.astype(np.float64)
-        if self.exact.ndim != 1 or parameter.shape[-1:] != (1,):
+        is_row = self.exact.ndim == 1 and parameter.shape[-1:] == (1,)
+        is_column = self.exact.shape[1:] == (1,) and parameter.shape[:-1] == (1,)
+        if not (is_row or is_column):
             return function(self.exact, parameter).astype(self.values.dtype)
         distinct, position = self._distinct
-        return function(distinct, parameter).astype(self.values.dtype).take(position, axis=-1)
+        found = function(distinct if is_row else distinct[:, None], parameter)
+        return found.astype(self.values.dtype).take(position, axis=-1 if is_row else 0)
 
     @cached_property
     def _distinct(self) -> tuple[Array, Array]:
-        return np.unique(self.exact, return_inverse=True)
+        return np.unique(self.exact.ravel(), return_inverse=True)
 
 
 class Family(ABC):

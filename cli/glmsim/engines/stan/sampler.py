@@ -33,6 +33,8 @@ _GROUPED_ADAPT_DELTA, _CAREFUL_ADAPT_DELTA = 0.88, 0.95
 # A pilot's efficiencies. Above the second a fixed trajectory mixes as well as NUTS, but below the
 # first only in shorter steps.
 _NEAR_NORMAL, _ROUGHLY_NORMAL = 0.55, 0.2
+# Below this, the whitening is too poor to do without a learnt metric.
+_FAR_FROM_NORMAL = 0.01
 # On a standard normal, a little over a quarter turn leaves a draw and its square both uncorrelated.
 _TRAJECTORY = 1.74
 # A fixed trajectory has no warm-up to warn of trouble, so its ESS must be this share of the draws.
@@ -147,5 +149,6 @@ def _attempts(
         is_free = settings.adapt_delta is None and settings.warmup is None
         if normality > _ROUGHLY_NORMAL and is_free and steps < 2**settings.max_treedepth:
             yield replace(nuts(20, None), steps=steps, step_size=_TRAJECTORY / steps, digits=4)
-        yield nuts(100, FULL_ADAPT_DELTA)
+        if normality > _FAR_FROM_NORMAL:
+            yield nuts(100, FULL_ADAPT_DELTA)
     yield nuts(FULL_WARMUP, FULL_ADAPT_DELTA, learn_metric=True)
