@@ -1,14 +1,12 @@
 """Other tools on the same fits. Each model is compiled once, and compiling is not counted.
 
-Their priors are about as weak as the baseline's. Run this file to measure them ahead of the rest,
-perhaps from another environment.
+Their priors are about as weak as the baseline's.
 """
 
 import importlib.util
 import json
 import shutil
 import subprocess
-import sys
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -151,11 +149,3 @@ def nutpie(cases):
         divergences = trace.sample_stats["diverging"].values.sum()
         rows.append(outcome(case, cpu_seconds() - started, effect, divergences))
     return rows
-
-
-JOBS = [(tool, family) for tool in (nutpie, brms) for family in FAMILIES]
-
-if __name__ == "__main__":
-    for job in JOBS:
-        if set(sys.argv[1:]) <= {job[0].__name__, job[1]}:
-            measured(job)

@@ -26,18 +26,18 @@ from glmsim.plan.costs import Costs
 from glmsim.store.record import Study
 from scenarios import Scenario
 
-# By n: the baseline's sample of replicate 1, and the replicates that each engine runs. At n = 100
-# the engines run the whole design; otherwise the sample's cells, often enough to be a real study.
-SAMPLES = {30: {"per_condition": 2}, 100: {"per_condition": 2}, 1000: {"every": 2}}
-REPLICATES = {"cmdstan": {30: 5, 100: 1, 1000: 2}, "fast": {30: 60, 100: 20, 1000: 100}}
+# By n: the baseline's sample of replicate 1, and the replicates that each engine runs. They run the
+# whole design, but for CmdStan at the two outer sizes, where it runs the sample's cells.
+SAMPLES = {30: {}, 100: {"per_condition": 2}, 1000: {"every": 2}}
+REPLICATES = {"cmdstan": {30: 10, 100: 1, 1000: 2}, "fast": {30: 4, 100: 20, 1000: 3}}
 # A flat prior on the negative binomial's phi leaves no proper posterior, so it also gets `weak`.
 COUNTS = [Scenario(name, prior="flat") for name in ("bernoulli", "poisson", "negative_binomial")]
 COUNTS.append(Scenario("negative_binomial"))
-COUNT_FITS = {"baseline": 50, "cmdstan": 600, "fast": 10_000}
+COUNT_FITS = {"baseline": 50, "cmdstan": 800, "fast": 6000}
 COLUMNS = ["fit_id", "model", "cpu", "converged", "ess_bulk", "ess_tail"]
 
 
-def our_engine(engine, config, replicates):
+def our_engine(engine, config, replicates, design):
     folder = OUTPUT / f"{engine}-{config.stem}"
     shutil.rmtree(folder, ignore_errors=True)
     options = ("--engine", engine, "--replicates", replicates, "-j", WORKERS)
@@ -48,13 +48,26 @@ def our_engine(engine, config, replicates):
         *COLUMNS[:2],
         (own * timing.cpu / own.sum()).alias("cpu"),
         *COLUMNS[3:],
+        design=pl.lit(design),
         fell_back=pl.col("engine") != engine,
         estimate=Costs(Study.open(folder).design).total / pl.len(),
     )
 
 
-def baseline(name, cases):
-    return cached(f"baseline-{name}", lambda: pl.DataFrame(in_parallel(plain_stan.run, cases)))
+def in_turns(name, cases, run):
+    """A shared machine's speed drifts, so the baseline runs before, between and after the engines."""
+
+    def baseline(turn):
+        def measure():
+            return pl.DataFrame(in_parallel(plain_stan.run, cases[turn::3]))
+
+        return cached(f"baseline-{name}-{turn}", measure)
+
+    parts, engines = [baseline(0)], {}
+    for turn, engine in enumerate(REPLICATES, 1):
+        engines[engine] = cached(f"{engine}-{name}", lambda e=engine: pl.concat(run(e)))
+        parts.append(baseline(turn))
+    return {"baseline": pl.concat(parts)} | engines
 
 
 def on_the_paper(n):
@@ -62,25 +75,19 @@ def on_the_paper(n):
 
     def run(engine):
         for design in DESIGNS:
-            config = paper_config(design, n, None if n == 100 else cases[design])
-            yield our_engine(engine, config, REPLICATES[engine][n]).with_columns(
-                design=pl.lit(design)
-            )
+            is_whole = engine == "fast" or n == 100
+            config = paper_config(design, n, None if is_whole else cases[design])
+            yield our_engine(engine, config, REPLICATES[engine][n], design)
 
-    tools = {"baseline": baseline(n, [case for part in cases.values() for case in part])}
-    return tools | {e: cached(f"{e}-{n}", lambda e=e: pl.concat(run(e))) for e in REPLICATES}
+    return in_turns(n, [case for part in cases.values() for case in part], run)
 
 
 def on_counts():
     def run(engine):
-        for scenario in COUNTS:
-            yield our_engine(engine, scenario.config(), COUNT_FITS[engine]).with_columns(
-                design=pl.lit(scenario.key)
-            )
+        return (our_engine(engine, s.config(), COUNT_FITS[engine], s.key) for s in COUNTS)
 
     cases = [case for scenario in COUNTS for case in scenario.cases(COUNT_FITS["baseline"])]
-    tools = {"baseline": baseline("counts", cases)}
-    return tools | {e: cached(f"{e}-counts", lambda e=e: pl.concat(run(e))) for e in REPLICATES}
+    return in_turns("counts", cases, run)
 
 
 def per_model(tool, rows):

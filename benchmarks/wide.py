@@ -9,6 +9,7 @@ import polars as pl
 import peers
 import plain_stan
 from common import cached, in_parallel, show
+from glmsim.distributions.families import FAMILIES
 from glmsim.engines.stan import program, source
 from glmsim.numerics.kernels import compile_kernels
 from glmsim.plan.costs import Costs
@@ -45,13 +46,20 @@ def measured(job):
     return rows.with_columns(tool=pl.lit(tool), design=pl.lit(scenario.key))
 
 
+def of_family(family):
+    """Every tool in turn, so that a drift in the machine's speed touches all alike."""
+    scenarios = [s for s in (*EVERY_FAMILY, *OTHERS) if s.family == family]
+    jobs = [(engine, s) for s in scenarios for engine in ENGINES]
+    jobs += [("baseline", s) for s in scenarios if s.n == 100 or s in OTHERS]
+    first = peers.measured((peers.nutpie, family))
+    return [first, *map(measured, jobs), peers.measured((peers.brms, family))]
+
+
 def main():
     program.holding(source.every_variant())
     plain_stan.compiled()
     scenarios = [*EVERY_FAMILY, *OTHERS]
-    jobs = [("baseline", s) for s in scenarios if s.n == 100 or s in OTHERS]
-    jobs += [(engine, s) for s in scenarios for engine in ENGINES]
-    parts = [*in_parallel(measured, jobs), *in_parallel(peers.measured, peers.JOBS)]
+    parts = [part for parts in in_parallel(of_family, FAMILIES) for part in parts]
     rows = pl.concat([part for part in parts if part is not None], how="diagonal_relaxed")
     names = pl.DataFrame({"design": s.key, "model": s.name, "n": s.n} for s in scenarios)
     # Other tools are charged only for their fits that converge.

@@ -37,6 +37,7 @@ class Posterior:
         # The prior, for w.
         self.prior_rows, self.tilt = prior.rows @ to_coefficients, prior.tilt @ to_coefficients
         self.term_rows = to_coefficients[[term.entry for term in prior.terms]]
+        self._terms = list(zip(prior.terms, self.term_rows, strict=True))
         self._prior_precision = self.prior_rows.T @ self.prior_rows
         # w = chart @ theta, once the first `logged` entries of theta are exponentiated.
         self.logged = len(prior.positive)
@@ -109,7 +110,7 @@ class Posterior:
         if len(self.prior_rows):
             errors = self.prior_rows @ w.T - self.prior.means[:, None]
             value -= 0.5 * np.einsum("ij,ij->j", errors, errors)
-        for term, row in zip(self.prior.terms, self.term_rows, strict=True):
+        for term, row in self._terms:
             value += term.log_density(w @ row)
         for wall in self.walls:
             value[theta @ wall.row > wall.place] = -np.inf
@@ -126,7 +127,7 @@ class Posterior:
             value -= 0.5 * float(error @ error)
             gradient -= error @ self.prior_rows
             precision += self._prior_precision
-        for term, row in zip(self.prior.terms, self.term_rows, strict=True):
+        for term, row in self._terms:
             height, slope, bend = term.slopes(w @ row)
             value += height
             gradient += slope * row

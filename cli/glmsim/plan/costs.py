@@ -23,6 +23,8 @@ from glmsim.plan.widths import Widths
 # fixed, and for each row.
 _STAN_COST, _PYTHON_COST = (0.1, 3e-3), (0.003, 1e-5)
 _KFOLD_FITS = 10
+# A model of the wrong family costs the fast engine about a third more than a true one.
+_MISFIT = 1.15
 
 
 class Costs:
@@ -104,4 +106,4 @@ def _fast_seconds(work: _Work, rows: Array) -> Array:
     per_row = work.density * (2.2e-6 if has_surrogate else 2e-5) * (10 if work.groups else 1)
     # Further parameters, few rows and flat priors all call for dearer proposals.
     skew = (0.3 + work.parameters**1.5) * (1 + (1 + work.is_flat) * (30 / rows.clip(12)) ** 2)
-    return fixed + 9e-4 * skew + per_row * rows
+    return (fixed + 9e-4 * skew + per_row * rows) * _MISFIT
