@@ -55,7 +55,7 @@ def our_engine(engine, config, replicates, design):
 
 
 def in_turns(name, cases, run):
-    """A shared machine's speed drifts, so the baseline runs before, between and after the engines."""
+    """A machine's speed drifts, so the baseline runs before, between and after the engines."""
 
     def baseline(turn):
         def measure():

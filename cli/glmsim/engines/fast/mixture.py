@@ -34,7 +34,7 @@ class Mixture:
             line, widths = ridge.line, np.gradient(ridge.places)
             masses = ridge.heights - ridge.heights[ridge.middle] + np.log(widths / line.sd / 2.5)
             for index, node in enumerate(ridge.nodes):
-                if index != ridge.middle:
+                if index != ridge.middle and widths[index] > 0:  # rounding can reverse a step
                     along = 0.8 * widths[index] * line.tangent(node)
                     root = np.column_stack([line.free @ node.scale, along])
                     parts.append((node.theta, root, masses[index]))
