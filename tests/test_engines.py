@@ -114,6 +114,14 @@ def test_stan_and_python_have_one_density_in_odd_units(executable, tmp_path, fam
     assert np.ptp(stan[:, 0] - posterior.log_density(whitening(z)[0])) < 1e-5
 
 
+@pytest.mark.parametrize("family", ["zero_inflated_poisson", "zero_inflated_negative_binomial"])
+@pytest.mark.parametrize("link", ["log", "softplus"])
+def test_stan_and_python_have_one_density_without_any_zero(executable, tmp_path, family, link):
+    table = simulated(family, link)
+    posterior = posterior_of(family, link, table | {"y": table["y"] + 1}, prior=WEAK)
+    assert_one_density(executable, posterior, tmp_path)
+
+
 @pytest.mark.parametrize("variant", sorted(source.every_variant()), ids=str)
 def test_no_family_slows_the_others(executable, tmp_path, variant):
     """If stanc cannot keep one family's vectors whole, it gives that up for the whole program."""

@@ -23,8 +23,8 @@ from glmsim.plan.widths import Widths
 # fixed, and for each row.
 _STAN_COST, _PYTHON_COST = (0.1, 3e-3), (0.003, 1e-5)
 _KFOLD_FITS = 10
-# A model of the wrong family costs the fast engine about a third more than a true one.
-_MISFIT = 1.15
+# The figures below are of true models. One of the wrong family costs up to half as much again.
+_MISFIT = 1.25
 
 
 class Costs:
@@ -53,7 +53,8 @@ def _fit_seconds(design: Design, rows: Array) -> Array:
     extras = rows * sum(METRICS[name].cost for name in design.metrics)
     extras = extras + rows * 2e-5 * (design.aims.estimands != (COEFFICIENT,))
     known = {
-        key: (fits * sampling(_Work.of(model, widths), rows) + extras) * (0.1 + 0.9 * length)
+        key: (_MISFIT * fits * sampling(_Work.of(model, widths), rows) + extras)
+        * (0.1 + 0.9 * length)
         for key, model in design.glms.items()
     }
     for key, method in design.methods.items():
@@ -91,9 +92,8 @@ def _cmdstan_seconds(work: _Work, rows: Array) -> Array:
     per_row = 1.4e-4 * work.density**1.35 * (0.55 if work.has_atoms else 1)
     if work.groups:
         return 0.12 + 3 * max(per_row, 1.5e-4) * rows
-    return (0.036 + per_row * rows) * (0.86 + work.coefficients / 24) + 0.005 * bool(
-        per_row
-    ) * work.parameters**2
+    shapes = 0.005 * work.parameters**2 if per_row else 0.0
+    return (0.036 + per_row * rows) * (0.86 + work.coefficients / 24) + shapes
 
 
 def _fast_seconds(work: _Work, rows: Array) -> Array:
@@ -106,4 +106,4 @@ def _fast_seconds(work: _Work, rows: Array) -> Array:
     per_row = work.density * (2.2e-6 if has_surrogate else 2e-5) * (10 if work.groups else 1)
     # Further parameters, few rows and flat priors all call for dearer proposals.
     skew = (0.3 + work.parameters**1.5) * (1 + (1 + work.is_flat) * (30 / rows.clip(12)) ** 2)
-    return (fixed + 9e-4 * skew + per_row * rows) * _MISFIT
+    return fixed + 9e-4 * skew + per_row * rows
