@@ -34,7 +34,7 @@ pytestmark = pytest.mark.xdist_group("slurm")
 # Five fits of over a second each, so that a test can act while one is under way.
 SLOW = {
     "replicates": 5,
-    "data": {"effect": 0, "n": 1000},
+    "data": {"effect": 0, "n": 1600},
     "fit": {"family": "beta"},
     "sampler": {"engine": "cmdstan"},
 }
@@ -86,7 +86,8 @@ def await_fit(scratch, number):
     seen = {}
 
     def reached():
-        seen.update({process.pid: process for process in samplers(scratch)})
+        # A fit's chains run one after another, in its own folder.
+        seen.update({process.info["cwd"]: process for process in samplers(scratch)})
         return len(seen) >= number
 
     wait_for(reached)

@@ -16,6 +16,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from glmsim.engines.stan import source, toolchain
+from glmsim.files import home
 from glmsim.plan.costs import Costs
 from glmsim.plan.expand import expand
 from glmsim.plan.shards import of_shard, shard_edges
@@ -315,6 +316,9 @@ def test_eight_processes_on_an_empty_cache_compile_once(tmp_path, executable):
         "GLMSIM_HOME": str(tmp_path / "home"),
         "CMDSTAN": str(toolchain.find().cmdstan),
     }
+    # Compiling the loops eight times over is slow, and test_kernels.py has that race.
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home/kernels").symlink_to(home() / "kernels")
     processes = [start("run", config, "-o", tmp_path / f"s{i}", env=environment) for i in range(8)]
     messages = [process.communicate()[1] for process in processes]
     assert sum("Compiling" in message for message in messages) == 1

@@ -24,7 +24,7 @@ from glmsim.plan.widths import Widths
 _STAN_COST, _PYTHON_COST = (0.1, 3e-3), (0.003, 1e-5)
 _KFOLD_FITS = 10
 # The figures below are of true models. One of the wrong family costs up to half as much again.
-_MISFIT = 1.25
+_MISFIT = 1.1
 
 
 class Costs:
