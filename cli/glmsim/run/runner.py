@@ -90,8 +90,9 @@ def run_shards(
 
 
 def _batches(study: Study, fits: BitMap, edges: Array) -> Iterator[tuple[int, list[Job]]]:
-    size = max(1, int(BATCH_SECONDS / Costs(study.design).by_condition.max()))
-    size = 1 if study.design.methods else size  # the user's own code could take any time
+    size = 1
+    if not study.design.methods:  # the user's own code could take any time
+        size = max(1, int(BATCH_SECONDS / Costs(study.design).by_condition.max()))
     for shard, entries in itertools.groupby(_jobs(study, fits, edges), lambda entry: entry[0]):
         jobs = (job for _, job in entries)
         while batch := list(itertools.islice(jobs, size)):

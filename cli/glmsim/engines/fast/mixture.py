@@ -58,11 +58,15 @@ class Mixture:
         chances = 0.7 * self.masses / self.masses.sum() + 0.22 * variance / variance.sum()
         return chances + 0.08 / len(chances)
 
+    @cached_property
+    def _inverses(self) -> Array:
+        return np.linalg.inv(self.scales)
+
     def _densities(self, z: Array) -> Array:
         """Parts × points, up to a constant."""
         heights = normalised(-np.log(np.abs(np.einsum("kii->ki", self.scales))).sum(axis=1))
-        found, inverses = np.empty((len(self.means), len(z))), np.linalg.inv(self.scales)
-        _weigh(np.ascontiguousarray(z.T), self.means, inverses, heights, self._freedom, found)
+        found = np.empty((len(self.means), len(z)))
+        _weigh(np.ascontiguousarray(z.T), self.means, self._inverses, heights, self._freedom, found)
         return found
 
     def draw(self, rng: np.random.Generator, count: int) -> Proposed:
@@ -85,8 +89,9 @@ class Mixture:
         sizes = 1 / np.einsum("ij,ij->i", weights, weights)
         means = self.means + (sizes / (sizes + dimension))[:, None] * (weights @ z - self.means)
         # In each part's own standard coordinates, where no rounding can make a variance negative.
-        inverses = np.linalg.inv(self.scales)
-        centred = (to @ (z.T - mean[:, None]) for to, mean in zip(inverses, means, strict=True))
+        centred = (
+            to @ (z.T - mean[:, None]) for to, mean in zip(self._inverses, means, strict=True)
+        )
         spreads = np.array([(own * row) @ own.T for own, row in zip(centred, weights, strict=True)])
         trust = (sizes / (sizes + dimension**2))[:, None, None]
         scales = self.scales @ np.linalg.cholesky(trust * spreads + (1 - trust) * np.eye(dimension))
